@@ -1,0 +1,59 @@
+"""A checked dataset, in the one shape that the rest of the library reads."""
+
+import copy
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from torch import Tensor
+from torch_geometric.data import Data
+
+SPLITS = ("train_mask", "val_mask", "test_mask")
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """One graph, or many joined into one disconnected graph.
+
+    `data` holds CPU tensors only: `x` (float32, or long for categories), `edge_index`, perhaps
+    `edge_weight` and `edge_attr`, `y`, and the three `SPLITS` as bool `[items, splits]`. Items are
+    nodes or graphs, as `level` says. Classes are long, with -1 for unlabelled items, which are in
+    no split; other targets are float32 `[items, outputs]`. With many graphs, `batch` gives each
+    node's graph, and nodes and arcs are ordered by graph.
+    """
+
+    name: str
+    data: Data
+    level: Literal["node", "graph"] = "node"
+    target: Literal["class", "multilabel", "regression"] = "class"
+    node_ids: list[str] | None = None  # the user's ids, where they are not 0, 1, 2, ...
+    class_names: list[str] | None = None
+    scaling: Tensor | None = None  # [2, features]: x = (the file's x - scaling[0]) / scaling[1]
+
+    @property
+    def many_graphs(self) -> bool:
+        return "batch" in self.data
+
+    @cached_property
+    def num_outputs(self) -> int:
+        if self.target != "class":
+            return self.data.y.size(1)
+        # Not even the number of classes may depend on a test label.
+        seen = (self.data.train_mask | self.data.val_mask).any(dim=1)
+        return int(self.data.y[seen].max()) + 1
+
+    def split(self, seed: int) -> Data:
+        """A shallow copy of `data` with the one split that `seed` picks."""
+        data = copy.copy(self.data)
+        for key in SPLITS:
+            data[key] = data[key][:, seed % data[key].size(1)].contiguous()
+        return data
+
+    @cached_property
+    def fingerprint(self) -> str:
+        digest = hashlib.sha256(repr((self.node_ids, self.class_names)).encode())
+        for key, tensor in sorted(self.data.to_dict().items()):
+            digest.update(f"{key}{tuple(tensor.shape)}{tensor.dtype}".encode())
+            digest.update(tensor.contiguous().numpy().data)
+        return digest.hexdigest()

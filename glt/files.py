@@ -1,0 +1,28 @@
+"""Writes that a crash or a full disk cannot leave half done."""
+
+import os
+from pathlib import Path
+from uuid import uuid4
+
+from glt.errors import GltError
+
+PARTIAL = ".partial"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{uuid4().hex[:8]}{PARTIAL}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise GltError(
+            f"Cannot write {path}: {error.strerror}. What was already saved is intact. "
+            "Free some space or fix the path, then run the same command again."
+        ) from error
