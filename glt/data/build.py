@@ -1,0 +1,110 @@
+"""From a graph as it was read to a checked `Dataset`."""
+
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from glt.data import splits, tensors
+from glt.data.dataset import SPLITS, Dataset
+from glt.data.labels import UNLABELLED, Labels, read_labels
+from glt.data.limits import check_limit
+from glt.data.scaling import scale_features
+from glt.errors import GltError
+
+ARC_VALUES = ("edge_weight", "edge_attr")
+
+
+class Unchecked(NamedTuple):
+    name: str
+    origin: str  # what an error blames
+    data: Data
+    scalable: bool = False  # whether badly scaled features may be scaled
+    node_ids: list[str] | None = None
+    class_names: list[str] | None = None
+
+
+def build_dataset(raw: Unchecked, split_seed: int) -> Dataset:
+    """Check `raw.data`, and copy from it what training needs."""
+    origin = raw.origin
+    num_nodes = tensors.count_nodes(raw.data, origin)
+    x = tensors.checked_features(raw.data, origin)
+    data = Data(edge_index=tensors.checked_arcs(raw.data, num_nodes, origin))
+    for key in ARC_VALUES:
+        if key in raw.data:
+            data[key] = tensors.checked_arc_values(raw.data, key, data.num_edges, origin)
+
+    batch = _graph_of_node(raw.data, num_nodes, origin)
+    if batch is not None:
+        _order_arcs_by_graph(data, batch, origin)
+        data.batch = batch
+
+    scaling = None
+    if batch is not None and x.dtype in (torch.int64, torch.int32):
+        tensors.refuse_any(x < 0, x, origin, "x", "is no category. Store numbers as floats.")
+        check_limit(f"{origin}, x", "categories", int(x.max()) + 1)
+        data.x = x.long()
+    else:
+        if raw.scalable:
+            x, scaling = scale_features(x)
+        data.x = x.float()
+
+    y = tensors.tensor_of(raw.data, "y", origin)
+    level = _level(y, num_nodes, batch, origin)
+    labels = read_labels(y, level, origin)
+    data.y = labels.y
+    if any(key in raw.data for key in SPLITS):
+        masks = splits.given_splits(raw.data, len(y), origin)
+    else:
+        masks = _new_split(labels, level, batch, split_seed)
+    masks &= labels.known[:, None]
+    splits.check_usable(masks, labels, origin)
+    data.update(dict(zip(SPLITS, masks, strict=True)))
+
+    # A copy, so that nothing done to the dataset can reach the caller's tensors.
+    data.apply(lambda tensor: tensor.clone(memory_format=torch.contiguous_format))
+    return Dataset(raw.name, data, level, labels.target, raw.node_ids, raw.class_names, scaling)
+
+
+def _graph_of_node(data: Data, num_nodes: int, origin: str) -> Tensor | None:
+    if "batch" not in data:
+        return None
+    batch = tensors.tensor_of(data, "batch", origin).long()
+    if batch.shape != (num_nodes,) or batch[0] != 0 or (batch.diff() // 2).any():
+        raise GltError(f"{origin}: batch must give each node's graph, counting up from 0.")
+    return batch if batch[-1] > 0 else None
+
+
+def _order_arcs_by_graph(data: Data, batch: Tensor, origin: str) -> None:
+    graph, other = batch[data.edge_index]
+    if (graph != other).any():
+        arc = int((graph != other).nonzero()[0])
+        raise GltError(f"{origin}, edge_index, column {arc}: the arc joins two different graphs.")
+    if (graph.diff() < 0).any():
+        order = graph.argsort(stable=True)
+        for key, values in data.items():
+            data[key] = values[:, order] if key == "edge_index" else values[order]
+
+
+def _level(
+    y: Tensor, num_nodes: int, batch: Tensor | None, origin: str
+) -> Literal["node", "graph"]:
+    rows = len(y) if y.dim() and y.numel() else 0
+    if batch is not None and rows == batch[-1] + 1:
+        return "graph"
+    if rows == num_nodes:
+        return "node"
+    raise GltError(
+        f"{origin}: y needs a row for each of the {num_nodes:,} nodes (or, with many graphs, for "
+        f"each graph), but has shape {list(y.shape)}. Mark an unlabelled node with -1."
+    )
+
+
+def _new_split(labels: Labels, level: str, batch: Tensor | None, seed: int) -> Tensor:
+    if batch is not None and level == "node":  # a graph's nodes stay together
+        graphs = torch.zeros(int(batch[-1]) + 1, dtype=torch.long)
+        return splits.stratified_split(graphs, splits.HELD_OUT_GRAPHS, seed)[:, batch]
+    strata = labels.y if labels.target == "class" else torch.where(labels.known, 0, UNLABELLED)
+    held_out = splits.HELD_OUT_NODES if batch is None else splits.HELD_OUT_GRAPHS
+    return splits.stratified_split(strata, held_out, seed)

@@ -1,0 +1,90 @@
+"""Many graphs joined into one disconnected graph."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from glt.data.dataset import SPLITS
+from glt.data.limits import check_limit
+from glt.data.tensors import check_node_numbers, count_nodes
+from glt.errors import GltError
+
+JOINED = ("x", "edge_index", "edge_weight", "edge_attr", "y", *SPLITS)
+
+
+def join_graphs(graphs: Iterable[object], origin: str) -> Data:
+    """Join `Data` objects. `batch` in the result gives each node's graph."""
+    fields, sizes = [], []
+    for number, graph in enumerate(graphs):
+        if not isinstance(graph, Data):
+            raise GltError(f"{origin}, item {number}: expected a Data, got {type(graph).__name__}.")
+        fields.append(graph.to_dict())
+        sizes.append(count_nodes(graph, f"{origin}, graph {number}"))
+    if not fields:
+        raise GltError(f"{origin}: there are no graphs in it.")
+    return graph if len(fields) == 1 else join_fields(fields, sizes, origin)
+
+
+def join_fields(graphs: list[Mapping[str, Any]], sizes: list[int], origin: str) -> Data:
+    """Join graphs given as their tensors by name, with `sizes` nodes each."""
+    check_limit(origin, "nodes", sum(sizes))
+    keys = [key for key in JOINED if key == "edge_index" or any(key in graph for graph in graphs)]
+    columns = {key: _column(graphs, key, origin) for key in keys}
+    for key in {"y", *SPLITS}.intersection(columns):
+        columns[key] = _per_node_or_graph(columns[key], sizes)
+    data = Data(**{key: _concatenate(parts, key, origin) for key, parts in columns.items()})
+
+    nodes = torch.tensor(sizes)
+    arcs = [part.size(-1) for part in columns["edge_index"]]
+    for key in {"edge_weight", "edge_attr"}.intersection(columns):
+        for number, (part, count) in enumerate(zip(columns[key], arcs, strict=True)):
+            if len(part) != count:
+                raise GltError(f"{origin}, graph {number}: {key} needs a row for each arc.")
+    graph_of_arc = torch.repeat_interleave(torch.tensor(arcs))
+    outside = ((data.edge_index < 0) | (data.edge_index >= nodes[graph_of_arc])).any(dim=0)
+    if outside.any():
+        number = int(graph_of_arc[outside][0])
+        where = f"{origin}, graph {number}"
+        check_node_numbers(columns["edge_index"][number], sizes[number], where, "edge_index")
+    data.edge_index += (nodes.cumsum(0) - nodes)[graph_of_arc]
+    data.batch = torch.repeat_interleave(nodes)
+    if "x" not in data:
+        data.num_nodes = len(data.batch)
+    return data
+
+
+def _column(graphs: list[Mapping[str, Any]], key: str, origin: str) -> list[Tensor]:
+    parts = []
+    for number, graph in enumerate(graphs):
+        try:
+            part = torch.as_tensor(graph[key]).detach().cpu().to_dense()
+        except (KeyError, TypeError, ValueError, RuntimeError):
+            raise GltError(f"{origin}, graph {number}: {key} is missing or no tensor.") from None
+        if key == "edge_index":
+            part = (part if part.numel() else part.reshape(2, 0)).long()
+            if part.dim() != 2 or len(part) != 2:
+                raise GltError(f"{origin}, graph {number}: edge_index must have shape [2, arcs].")
+        parts.append(part if part.dim() else part[None])
+    return parts
+
+
+def _per_node_or_graph(parts: list[Tensor], sizes: list[int]) -> list[Tensor]:
+    if all(len(part) == size for part, size in zip(parts, sizes, strict=True)):
+        return parts
+    return [part.reshape(1, -1) for part in parts]
+
+
+def _concatenate(parts: list[Tensor], key: str, origin: str) -> Tensor:
+    if key == "edge_index":
+        return torch.cat(parts, dim=1)
+    first = next((part for part in parts if len(part)), parts[0])
+    for number, part in enumerate(parts):
+        if len(part) and part.shape[1:] != first.shape[1:]:
+            raise GltError(
+                f"{origin}, graph {number}: {key} has shape {list(part.shape)}, which does not "
+                f"fit the {list(first.shape)} of an earlier graph."
+            )
+    return torch.cat([part for part in parts if len(part)] or [first])

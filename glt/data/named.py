@@ -1,0 +1,61 @@
+"""The datasets known by name, and where PyG keeps their raw files. Imports nothing heavy."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+
+class Published(NamedTuple):
+    name: str
+    family: str  # the PyG class that downloads it
+    folder: str  # under the data root
+    files: tuple[str, ...]  # under `folder`
+
+
+def _raw(*files: str) -> tuple[str, ...]:
+    return tuple(f"raw/{file}" for file in files)
+
+
+def _geom_gcn_files(prefix: str) -> tuple[str, ...]:
+    splits = (f"{prefix}_split_0.6_0.2_{number}.npz" for number in range(10))
+    return _raw("out1_node_feature_label.txt", "out1_graph_edges.txt", *splits)
+
+
+def _catalogue() -> Iterator[Published]:
+    for name in ("Cora", "CiteSeer", "PubMed"):
+        parts = ("x", "tx", "allx", "y", "ty", "ally", "graph", "test.index")
+        files = _raw(*(f"ind.{name.lower()}.{part}" for part in parts))
+        yield Published(name, "Planetoid", name, files)
+    for name in ("Computers", "Photo"):
+        yield Published(name, "Amazon", name, _raw(f"amazon_electronics_{name.lower()}.npz"))
+    for name in ("CS", "Physics"):
+        yield Published(name, "Coauthor", name, _raw(f"ms_academic_{name[:3].lower()}.npz"))
+    for name in ("Cornell", "Texas", "Wisconsin"):
+        yield Published(name, "WebKB", name.lower(), _geom_gcn_files(name.lower()))
+    yield Published("Actor", "Actor", "Actor", _geom_gcn_files("film"))
+    for name in ("Roman-empire", "Amazon-ratings", "Minesweeper", "Tolokers", "Questions"):
+        folder = name.lower().replace("-", "_")
+        yield Published(name, "HeterophilousGraphDataset", folder, _raw(f"{folder}.npz"))
+
+    files = _raw("edge.csv.gz", "node-feat.csv.gz", "node-label.csv.gz")
+    files += tuple(f"split/time/{part}.csv.gz" for part in ("train", "valid", "test"))
+    yield Published("ogbn-arxiv", "OGB", "ogbn_arxiv", files)
+
+    molecules = ("MUTAG", "PROTEINS", "ENZYMES", "DD", "NCI1", "NCI109", "PTC_MR", "Mutagenicity")
+    social = ("COLLAB", "IMDB-BINARY", "IMDB-MULTI", "REDDIT-BINARY", "REDDIT-MULTI-5K")
+    for name in molecules + social:
+        tables = ["A", "graph_indicator", "graph_labels"] + ["node_labels"] * (name in molecules)
+        yield Published(name, "TUDataset", name, _raw(*(f"{name}_{t}.txt" for t in tables)))
+    for name in ("Peptides-func", "Peptides-struct", "PascalVOC-SP"):
+        ending = "pickle" if name.endswith("-SP") else "pt"
+        files = _raw(*(f"{part}.{ending}" for part in ("train", "val", "test")))
+        yield Published(name, "LRGBDataset", name.lower(), files)
+
+
+PUBLISHED = {dataset.name: dataset for dataset in _catalogue()}
+NAMES = ("demo", *PUBLISHED)
+
+
+def canonical_name(text: str) -> str | None:
+    """The name that `text` spells in any letter case, with `_` or `-`."""
+    by_spelling = {name.lower().replace("_", "-"): name for name in NAMES}
+    return by_spelling.get(text.lower().replace("_", "-"))

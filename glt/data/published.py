@@ -1,0 +1,113 @@
+"""Readers of the named datasets' raw files. They write nothing beside them.
+
+Some of these formats are pickles, which can run code, so no user's file ever comes here.
+"""
+
+import contextlib
+import io
+import pickle
+import warnings
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from torch_geometric import datasets
+from torch_geometric import io as pyg_io
+from torch_geometric.data import Data
+from torch_geometric.utils import degree, index_to_mask, one_hot
+
+from glt.data.dataset import SPLITS
+from glt.data.many import join_fields
+from glt.data.named import Published
+from glt.data.pairs import arcs_of_pairs
+from glt.data.tensor_files import load_tensors, read_npz
+from glt.errors import GltError
+
+LARGEST_DEGREE = 63
+
+
+def read_published(dataset: Published, folder: Path, directed: bool) -> Data:
+    try:
+        return _read(dataset, folder, directed)
+    except Exception as error:  # each format has its own ways to fail
+        raise GltError(
+            f"Cannot read {dataset.name} from {folder} ({type(error).__name__}: {error}). "
+            "If a file there is damaged, move the folder away to download it again."
+        ) from error
+
+
+def _read(dataset: Published, folder: Path, directed: bool) -> Data:
+    raw, first_file = folder / "raw", folder / dataset.files[0]
+    match dataset.family:
+        case "Planetoid":
+            with warnings.catch_warnings(action="ignore"):  # the pickles predate NumPy 2
+                return pyg_io.read_planetoid_data(str(raw), dataset.name)
+        case "Amazon" | "Coauthor":
+            return pyg_io.read_npz(str(first_file), to_undirected=not directed)
+        case "HeterophilousGraphDataset":
+            return read_npz(first_file, directed)
+        case "TUDataset":
+            return _read_tu(raw, dataset.name)
+        case "LRGBDataset":
+            return _read_lrgb([folder / file for file in dataset.files], dataset.name)
+        case "OGB":
+            data = _read_ogb([folder / file for file in dataset.files])
+        case _:
+            data = _read_geom_gcn(raw, dataset)
+    data.edge_index = arcs_of_pairs(data.edge_index, data.num_nodes, directed)
+    return data
+
+
+def _read_geom_gcn(raw: Path, dataset: Published) -> Data:
+    """PyG parses WebKB and Actor only while it writes its cache, which goes to a scratch folder."""
+    with TemporaryDirectory() as scratch, contextlib.redirect_stderr(io.StringIO()):
+        folders = {"raw_dir": str(raw), "processed_dir": scratch}
+        reader = type(dataset.family, (getattr(datasets, dataset.family),), folders)
+        return (reader(scratch) if dataset.family == "Actor" else reader(scratch, dataset.name))[0]
+
+
+def _read_ogb(files: list[Path]) -> Data:
+    types = (np.int64, np.float32, *[np.int64] * 4)
+    edges, x, y, *parts = (
+        torch.from_numpy(np.loadtxt(file, dtype=kind, delimiter=",", ndmin=2))
+        for file, kind in zip(files, types, strict=True)
+    )
+    masks = {key: index_to_mask(p.flatten(), len(x)) for key, p in zip(SPLITS, parts, strict=True)}
+    return Data(x=x, edge_index=edges.t(), y=y.flatten(), **masks)
+
+
+def _read_tu(raw: Path, name: str) -> Data:
+    data, slices, sizes = pyg_io.read_tu_data(str(raw), name)
+    batch = torch.from_numpy(np.loadtxt(raw / f"{name}_graph_indicator.txt", dtype=np.int64)) - 1
+    # PyG has numbered each graph's nodes from 0.
+    graph_of_arc = torch.repeat_interleave(slices["edge_index"].diff())
+    edge_index = data.edge_index + torch.searchsorted(batch, graph_of_arc)
+
+    if data.x is None:
+        degrees = degree(edge_index[0], len(batch), dtype=torch.long)
+        x = one_hot(degrees.clamp(max=LARGEST_DEGREE))
+    else:  # node labels without the attributes, as in TUDataset
+        x = data.x[:, sizes["num_node_attributes"] :]
+    joined = Data(x=x, edge_index=edge_index, y=data.y, batch=batch)
+    if sizes["num_edge_labels"]:
+        joined.edge_attr = data.edge_attr[:, sizes["num_edge_attributes"] :]
+    return joined
+
+
+def _read_lrgb(files: list[Path], name: str) -> Data:
+    """Each file lists one split's graphs as `(x, edge_attr, edge_index, y)`."""
+    pickled = files[0].suffix == ".pickle"
+    parts = [pickle.loads(file.read_bytes()) if pickled else load_tensors(file) for file in files]
+    keys = ("x", "edge_attr", "edge_index", "y")
+    graphs = [dict(zip(keys, graph, strict=True)) for part in parts for graph in part]
+    data = join_fields(graphs, [len(graph["x"]) for graph in graphs], name)
+
+    part_of = torch.repeat_interleave(torch.tensor([len(part) for part in parts]))
+    if pickled:  # superpixels, labelled one by one
+        part_of = part_of[data.batch]
+        data.x, data.edge_attr = data.x.float(), data.edge_attr.float()
+    else:  # atoms and bonds, as categories
+        data.x, data.edge_attr = data.x.long(), data.edge_attr.long()
+    data.update({key: part_of == number for number, key in enumerate(SPLITS)})
+    return data

@@ -1,0 +1,125 @@
+"""The two ways in: a dataset to train on, and a bare graph to rewire."""
+
+import copy
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch.utils.data
+from torch_geometric.data import Data
+from torch_geometric.transforms import NormalizeFeatures
+
+from glt.data.build import Unchecked, build_dataset
+from glt.data.csv_folder import find_file, read_csv_folder
+from glt.data.dataset import Dataset
+from glt.data.demo import demo_graph
+from glt.data.download import folder_of, resolve_root
+from glt.data.many import join_graphs
+from glt.data.named import NAMES, PUBLISHED, canonical_name
+from glt.data.published import read_published
+from glt.data.tensor_files import read_npz, read_pt
+from glt.data.tensors import checked_arcs, count_nodes
+from glt.errors import GltError, unknown_name
+
+Location = str | os.PathLike[str]
+FEATURES = ("auto", "raw")
+
+
+def load_dataset(
+    source: object,
+    *,
+    data_root: Location | None = None,
+    directed: bool = False,
+    split_seed: int = 0,
+    features: str = "auto",
+) -> Dataset:
+    """Read and check a name, a path, a `Data`, a list of `Data` or a PyG dataset.
+
+    `split_seed` draws the split where the source has none. With `features="auto"`, a file's
+    badly scaled columns are scaled and Planetoid's rows are normalised; `"raw"` does neither.
+    """
+    if features not in FEATURES:
+        raise unknown_name("features setting", features, FEATURES)
+    if isinstance(source, Dataset):
+        return source
+    raw = _read(source, data_root, directed, for_training=True, raw_features=features == "raw")
+    return build_dataset(raw._replace(scalable=raw.scalable and features == "auto"), split_seed)
+
+
+def load_graph(
+    source: object, *, data_root: Location | None = None, directed: bool = False
+) -> tuple[Data, list[str] | None]:
+    """Read what `load_dataset` reads, or an edge list, with no need for labels or features.
+
+    Returns the graph with all that came with it, and the user's node ids unless they are 0, 1, ...
+    Many graphs come joined, with `batch`.
+    """
+    raw = _read(source, data_root, directed, for_training=False, raw_features=False)
+    data, num_nodes = copy.copy(raw.data), count_nodes(raw.data, raw.origin)
+    data.edge_index = checked_arcs(data, num_nodes, raw.origin)
+    if "x" not in data:
+        data.num_nodes = num_nodes
+    return data, raw.node_ids
+
+
+def _read(
+    source: object,
+    data_root: Location | None,
+    directed: bool,
+    for_training: bool,
+    raw_features: bool,
+) -> Unchecked:
+    if isinstance(source, Data):
+        return Unchecked("data", "The Data", source)
+    if isinstance(source, str) and (name := canonical_name(source)):
+        if find_file(Path(source), "nodes.csv"):
+            raise GltError(
+                f"'{source}' is both a dataset's name and a folder here. Write ./{source} for "
+                "the folder, or rename the folder."
+            )
+        return _read_named(name, data_root, directed, raw_features)
+    if isinstance(source, str | os.PathLike):
+        return _read_path(os.fspath(source), directed, for_training)
+    if isinstance(source, Sequence | torch.utils.data.Dataset):
+        return Unchecked("data", "The graphs", join_graphs(iter(source), "The graphs"))
+    raise GltError(
+        f"Cannot read a graph from a {type(source).__name__}. Give a dataset's name, a path, "
+        "a PyG Data (to_homogeneous() makes one of a HeteroData), or a list of them."
+    )
+
+
+def _read_named(
+    name: str, data_root: Location | None, directed: bool, raw_features: bool
+) -> Unchecked:
+    if name == "demo":
+        return Unchecked(name, name, demo_graph())
+    dataset = PUBLISHED[name]
+    data = read_published(dataset, folder_of(dataset, resolve_root(data_root)), directed)
+    if dataset.family == "Planetoid" and not raw_features:
+        data = NormalizeFeatures()(data)
+    # The others are benchmarked as published, but LRGB's pixel statistics come unscaled.
+    return Unchecked(name, name, data, scalable=dataset.family == "LRGBDataset")
+
+
+def _read_path(text: str, directed: bool, for_training: bool) -> Unchecked:
+    path = Path(os.path.expanduser(text))
+    if not text or not os.path.exists(path):
+        if path.suffix or os.sep in text:
+            raise GltError(f"There is no file or folder {path}. Check the path.")
+        raise unknown_name("dataset", text, NAMES)
+    if path.is_dir():
+        return read_csv_folder(path, directed, for_training)
+    if path.suffix.lower() == ".npz":
+        needed = ("node_features", "node_labels", "edges") if for_training else ("edges",)
+        return Unchecked(path.stem, str(path), read_npz(path, directed, needed), scalable=True)
+    if path.suffix.lower() in (".pt", ".pth"):
+        return Unchecked(path.stem, str(path), read_pt(path), scalable=True)
+    if for_training:
+        raise GltError(
+            f"Cannot train on {path}: that needs features and labels. Give a .npz file, a .pt "
+            "file, or the folder that holds nodes.csv and edges.csv."
+        )
+    from glt.data.edge_list import read_edge_list
+
+    data, node_ids = read_edge_list(path)
+    return Unchecked(path.stem, str(path), data, node_ids=node_ids)

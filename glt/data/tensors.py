@@ -1,0 +1,89 @@
+"""Checks of a graph's tensors. `origin` is the file or name that an error should blame."""
+
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from glt.data.limits import check_limit
+from glt.errors import GltError
+
+
+def tensor_of(data: Data, key: str, origin: str) -> Tensor:
+    """`data[key]` as a plain dense CPU tensor, which may share memory with it."""
+    value = data[key] if key in data else None  # noqa: SIM401  (Data has no `get`)
+    if not isinstance(value, Tensor) or value.is_complex() or value.is_meta:
+        found = "it is missing" if value is None else f"got {type(value).__name__}"
+        raise GltError(f"{origin}: {key} must be a tensor of real numbers, but {found}.")
+    check_limit(f"{origin}, {key}", "feature values", value.numel())
+    return value.as_subclass(Tensor).detach().cpu().to_dense()
+
+
+def refuse_any(bad: Tensor, values: Tensor, origin: str, key: str, problem: str) -> None:
+    """Raise, naming the first place where `bad` is true."""
+    if bad.any():
+        place = [int(i) for i in torch.unravel_index(bad.byte().argmax(), bad.shape)]
+        where = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), place, strict=False))
+        raise GltError(f"{origin}, {key}, {where}: {values[tuple(place)].item()} {problem}")
+
+
+def check_finite(values: Tensor, origin: str, key: str) -> None:
+    single = values.float()
+    if not single.sum().isfinite():  # the quick test; a sum can also overflow
+        problem = "is not a finite 32-bit number. Replace or remove it."
+        refuse_any(~single.isfinite(), values, origin, key, problem)
+
+
+def check_node_numbers(ends: Tensor, num_nodes: int, origin: str, key: str) -> None:
+    problem = f"is not a node. The {num_nodes:,} nodes are numbered 0 to {num_nodes - 1}."
+    unknown = (ends < 0) | (ends >= num_nodes) | (ends != ends.long())
+    refuse_any(unknown, ends, origin, key, problem)
+
+
+def count_nodes(data: Data, origin: str) -> int:
+    """The edges are the last resort, because they miss a last node that has none."""
+    if "x" in data:
+        count = len(torch.atleast_1d(tensor_of(data, "x", origin)))
+    elif "num_nodes" in data:
+        count = int(data.num_nodes)
+    else:
+        arcs = tensor_of(data, "edge_index", origin)
+        check_finite(arcs, origin, "edge_index")
+        count = int(arcs.max()) + 1 if arcs.numel() else 0
+    check_limit(origin, "nodes", count)
+    if count < 1:
+        raise GltError(f"{origin}: the graph has no nodes.")
+    return count
+
+
+def checked_arcs(data: Data, num_nodes: int, origin: str) -> Tensor:
+    arcs = tensor_of(data, "edge_index", origin)
+    if arcs.dim() != 2 or len(arcs) != 2:
+        raise GltError(f"{origin}: edge_index must have shape [2, arcs], got {list(arcs.shape)}.")
+    check_limit(origin, "arcs", arcs.size(1))
+    check_node_numbers(arcs, num_nodes, origin, "edge_index")
+    return arcs.long().contiguous()
+
+
+def checked_features(data: Data, origin: str) -> Tensor:
+    """`x` as a matrix, still in its own type, so that scaling loses no precision."""
+    x = tensor_of(data, "x", origin)
+    if x.dim() not in (1, 2) or x.numel() == 0:
+        raise GltError(f"{origin}: x must have shape [nodes, features], got {list(x.shape)}.")
+    x = x.reshape(len(x), -1)
+    check_finite(x, origin, "x")
+    return x
+
+
+def checked_arc_values(data: Data, key: str, num_arcs: int, origin: str) -> Tensor:
+    """`edge_weight` or `edge_attr`. Whole-number attributes are categories, and stay so."""
+    values = tensor_of(data, key, origin)
+    weights = key == "edge_weight"
+    if values.shape[:1] != (num_arcs,) or (weights and values.numel() != num_arcs):
+        raise GltError(
+            f"{origin}: {key} needs one entry for each of the {num_arcs:,} arcs, "
+            f"but has shape {list(values.shape)}."
+        )
+    check_finite(values, origin, key)
+    if weights:
+        return values.float().flatten()
+    return values.float() if values.is_floating_point() else values.long()
