@@ -26,7 +26,7 @@ class Unchecked(NamedTuple):
 
 
 def build_dataset(raw: Unchecked, split_seed: int) -> Dataset:
-    """Check `raw.data`, and copy from it what training needs."""
+    """Check `raw.data`, and take from it what training needs. Tensors may be shared."""
     origin = raw.origin
     num_nodes = tensors.count_nodes(raw.data, origin)
     x = tensors.checked_features(raw.data, origin)
@@ -54,16 +54,14 @@ def build_dataset(raw: Unchecked, split_seed: int) -> Dataset:
     level = _level(y, num_nodes, batch, origin)
     labels = read_labels(y, level, origin)
     data.y = labels.y
-    if any(key in raw.data for key in SPLITS):
+    if any(splits.names_a_split(key) for key in raw.data.keys()):  # noqa: SIM118
         masks = splits.given_splits(raw.data, len(y), origin)
     else:
         masks = _new_split(labels, level, batch, split_seed)
     masks &= labels.known[:, None]
     splits.check_usable(masks, labels, origin)
     data.update(dict(zip(SPLITS, masks, strict=True)))
-
-    # A copy, so that nothing done to the dataset can reach the caller's tensors.
-    data.apply(lambda tensor: tensor.clone(memory_format=torch.contiguous_format))
+    data.contiguous()
     return Dataset(raw.name, data, level, labels.target, raw.node_ids, raw.class_names, scaling)
 
 

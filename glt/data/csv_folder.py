@@ -3,6 +3,7 @@
 import re
 from array import array
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ from glt.errors import GltError
 TRAIN, VAL, TEST, NO_PART = range(4)
 PARTS = {"train": TRAIN, "val": VAL, "test": TEST, "": NO_PART}
 PARTS |= {"training": TRAIN, "valid": VAL, "validation": VAL, "testing": TEST}
+TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def find_file(folder: Path, name: str) -> Path | None:
@@ -38,15 +40,15 @@ def read_csv_folder(folder: Path, directed: bool, for_training: bool) -> Uncheck
             "nodes.csv (id, label, features) and edges.csv (source, target)."
         )
     nodes = Table(nodes_file, ("id", "label") if for_training else ("id",))
-    data, node_of, class_names = _read_nodes(nodes, for_training)
+    data, ids, class_names = _read_nodes(nodes, for_training)
+    node_of = {normalize("NFC", node_id): node for node, node_id in enumerate(ids)}
     edges = Table(edges_file, ("source", "target"))
     data.edge_index, data.edge_weight = _read_edges(edges, node_of, directed)
-    numbered = all(node_id == str(node) for node_id, node in node_of.items())
-    node_ids = None if numbered else list(node_of)
+    node_ids = None if all(node_id == str(node) for node, node_id in enumerate(ids)) else ids
     return Unchecked(folder.resolve().name, str(nodes_file), data, True, node_ids, class_names)
 
 
-def _read_nodes(table: Table, for_training: bool) -> tuple[Data, dict[str, int], list[str]]:
+def _read_nodes(table: Table, for_training: bool) -> tuple[Data, list[str], list[str]]:
     id_column, label_column, split_column = map(table.columns.get, ("id", "label", "split"))
     assert id_column is not None
     own = (id_column, label_column, split_column)
@@ -55,16 +57,17 @@ def _read_nodes(table: Table, for_training: bool) -> tuple[Data, dict[str, int],
         raise GltError(f"{table.path} has no feature columns. Add at least one column of numbers.")
 
     row_of: dict[str, int] = {}
-    labels, parts = [], []
+    ids, labels, parts = [], [], []
     for row, cells in table.rows():
         node_id = unescape_id(cells[id_column])
         if not node_id:
             raise table.error(row, id_column, "the id is empty. Give every node one.")
-        if (first := row_of.setdefault(node_id, row)) != row:
+        if (first := row_of.setdefault(normalize("NFC", node_id), row)) != row:
             problem = f"the id '{node_id}' is repeated from row {first}. List each node once."
             raise table.error(row, id_column, problem)
         check_limit(table.path, "nodes", len(row_of))
-        labels.append("" if label_column is None else cells[label_column])
+        ids.append(node_id)
+        labels.append("" if label_column is None else normalize("NFC", cells[label_column]))
         if split_column is not None:
             if (part := PARTS.get(cells[split_column].lower())) is None:
                 problem = f"'{cells[split_column]}' is no split. Write train, val, test or nothing."
@@ -73,6 +76,11 @@ def _read_nodes(table: Table, for_training: bool) -> tuple[Data, dict[str, int],
         features.add(row, cells)
     if not row_of:
         raise GltError(f"{table.path} lists no nodes below its header.")
+    if label_column is not None and not labels[-1] and ids[-1].lower() in TOTALS:
+        problem = (
+            f"'{ids[-1]}' looks like a row of totals. Remove it, or move it up if it is a node."
+        )
+        raise table.error(row, id_column, problem)
 
     data = Data(num_nodes=len(row_of))
     if features.columns:
@@ -86,14 +94,15 @@ def _read_nodes(table: Table, for_training: bool) -> tuple[Data, dict[str, int],
         check_limit(f"{table.path}, column 'label'", "classes", len(class_names))
         class_of = {name: number for number, name in enumerate(class_names)}
         data.y = torch.tensor([class_of.get(label, UNLABELLED) for label in labels])
-    return data, {node_id: node for node, node_id in enumerate(row_of)}, class_names
+    return data, ids, class_names
 
 
 def _check_spelling(table: Table, column: int, labels: list[str], rows: list[int]) -> None:
     """`Cat` beside `cat`, or `1` beside `1.0`, may be one class or two."""
     spellings: dict[str, str] = {}
     for label, row in zip(labels, rows, strict=True):
-        plain = re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(label.casefold().split()))
+        plain = " ".join(normalize("NFKC", label).casefold().split()).rstrip(".,;\0")
+        plain = re.sub(r"^(-?\d+)[.,]0+$", r"\1", plain)
         if (other := spellings.setdefault(plain, label)) != label:
             problem = (
                 f"'{label}' and '{other}' could be one class or two. "
@@ -122,7 +131,7 @@ def _read_edges(
     listed = array("q")
     for row, cells in table.rows():
         for column in columns:
-            if (node := node_of.get(unescape_id(cells[column]))) is None:
+            if (node := node_of.get(normalize("NFC", unescape_id(cells[column])))) is None:
                 problem = (
                     f"'{cells[column]}' is not an id in nodes.csv. "
                     "Add that node, or spell the id exactly as it is there."

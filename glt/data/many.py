@@ -1,6 +1,6 @@
 """Many graphs joined into one disconnected graph."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 
 from glt.data.dataset import SPLITS
 from glt.data.limits import check_limit
-from glt.data.tensors import check_node_numbers, count_nodes
+from glt.data.tensors import check_node_numbers, count_nodes, plain
 from glt.errors import GltError
 
 JOINED = ("x", "edge_index", "edge_weight", "edge_attr", "y", *SPLITS)
@@ -28,7 +28,7 @@ def join_graphs(graphs: Iterable[object], origin: str) -> Data:
     return graph if len(fields) == 1 else join_fields(fields, sizes, origin)
 
 
-def join_fields(graphs: list[Mapping[str, Any]], sizes: list[int], origin: str) -> Data:
+def join_fields(graphs: list[dict[str, Any]], sizes: list[int], origin: str) -> Data:
     """Join graphs given as their tensors by name, with `sizes` nodes each."""
     check_limit(origin, "nodes", sum(sizes))
     keys = [key for key in JOINED if key == "edge_index" or any(key in graph for graph in graphs)]
@@ -56,11 +56,11 @@ def join_fields(graphs: list[Mapping[str, Any]], sizes: list[int], origin: str) 
     return data
 
 
-def _column(graphs: list[Mapping[str, Any]], key: str, origin: str) -> list[Tensor]:
+def _column(graphs: list[dict[str, Any]], key: str, origin: str) -> list[Tensor]:
     parts = []
     for number, graph in enumerate(graphs):
         try:
-            part = torch.as_tensor(graph[key]).detach().cpu().to_dense()
+            part = plain(torch.as_tensor(graph[key]))
         except (KeyError, TypeError, ValueError, RuntimeError):
             raise GltError(f"{origin}, graph {number}: {key} is missing or no tensor.") from None
         if key == "edge_index":

@@ -43,7 +43,10 @@ def load_dataset(
     if isinstance(source, Dataset):
         return source
     raw = _read(source, data_root, directed, for_training=True, raw_features=features == "raw")
-    return build_dataset(raw._replace(scalable=raw.scalable and features == "auto"), split_seed)
+    dataset = build_dataset(raw._replace(scalable=raw.scalable and features == "auto"), split_seed)
+    if not isinstance(source, str | os.PathLike):
+        dataset.data.apply(torch.clone)  # nothing done to the dataset can reach the caller's
+    return dataset
 
 
 def load_graph(

@@ -15,6 +15,11 @@ HELD_OUT_GRAPHS = 0.1
 WORDS = ("training", "validation", "test")
 
 
+def names_a_split(key: str) -> bool:
+    """A split under another name, such as `train_idx`, must not be silently replaced by ours."""
+    return key in SPLITS or key.lower().startswith(("train_", "idx_train", "mask_train"))
+
+
 def stratified_split(strata: Tensor, held_out: float, seed: int) -> Tensor:
     """Bool `[3, items, 1]`. A stratum of three or more items reaches all three parts."""
     order = torch.randperm(len(strata), generator=torch.Generator().manual_seed(seed))
@@ -58,9 +63,8 @@ def _mask(data: Data, key: str, items: int, origin: str) -> Tensor:
             f"{origin}: {key} must hold true or false for each of the {items:,} labels "
             f"(a mask, not a list of indices), but has shape {list(mask.shape)}."
         )
-    mask = mask.reshape(items, -1) if len(mask) == items else mask.t()
     refuse_any((mask != 0) & (mask != 1), mask, origin, key, "is neither true nor false.")
-    return mask.bool()
+    return (mask.reshape(items, -1) if len(mask) == items else mask.t()).bool()
 
 
 def check_usable(masks: Tensor, labels: Labels, origin: str) -> None:

@@ -16,6 +16,7 @@ from glt.data.dataset import SPLITS
 from glt.data.limits import check_limit
 from glt.data.many import join_graphs
 from glt.data.pairs import arcs_of_pairs
+from glt.data.splits import names_a_split
 from glt.data.tensors import check_finite, check_node_numbers, count_nodes
 from glt.errors import GltError
 
@@ -26,7 +27,8 @@ DATA_CLASSES = (Data, DataEdgeAttr, DataTensorAttr, GlobalStorage)
 def read_npz(path: Path, directed: bool, required: tuple[str, ...] = ("edges",)) -> Data:
     """Read the format of Platonov et al. (ICLR 2023)."""
     arrays = _arrays(path, required)
-    data = Data(**{key: arrays[name] for name, key in NPZ_KEYS.items() if name in arrays})
+    edges = arrays.pop("edges")
+    data = Data(**{NPZ_KEYS.get(name, name): array for name, array in arrays.items()})
     for key in SPLITS:
         if key in data and data[key].dim() == 2:
             data[key] = data[key].t()
@@ -35,7 +37,6 @@ def read_npz(path: Path, directed: bool, required: tuple[str, ...] = ("edges",))
     elif "y" in data:
         data.num_nodes = len(data.y)
 
-    edges = arrays["edges"]
     if edges.numel() and (edges.dim() != 2 or 2 not in edges.shape):
         raise GltError(f"{path}: edges must have shape [edges, 2], got {list(edges.shape)}.")
     data.edge_index = edges.reshape(-1, 2).t() if edges.size(-1) in (0, 2) else edges
@@ -48,13 +49,13 @@ def read_npz(path: Path, directed: bool, required: tuple[str, ...] = ("edges",))
 def _arrays(path: Path, required: tuple[str, ...]) -> dict[str, torch.Tensor]:
     _check_unpacked_size(path)
     arrays = {}
-    with np.load(path, allow_pickle=False) as file:
+    with path.open("rb") as stream, np.lib.npyio.NpzFile(stream, allow_pickle=False) as file:
         if missing := [name for name in required if name not in file]:
             raise GltError(
                 f"{path} has no array named {' or '.join(missing)}. "
                 f"It holds: {', '.join(file) or 'nothing'}."
             )
-        for name in filter(file.__contains__, (*NPZ_KEYS, "edges")):
+        for name in (n for n in file if n in (*NPZ_KEYS, "edges") or names_a_split(n)):
             try:
                 array = file[name]
                 # torch can do little with unsigned integers or a foreign byte order.

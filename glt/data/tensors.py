@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch_geometric import EdgeIndex, Index
 from torch_geometric.data import Data
 
 from glt.data.limits import check_limit
@@ -15,7 +16,13 @@ def tensor_of(data: Data, key: str, origin: str) -> Tensor:
         found = "it is missing" if value is None else f"got {type(value).__name__}"
         raise GltError(f"{origin}: {key} must be a tensor of real numbers, but {found}.")
     check_limit(f"{origin}, {key}", "feature values", value.numel())
-    return value.as_subclass(Tensor).detach().cpu().to_dense()
+    return plain(value)
+
+
+def plain(tensor: Tensor) -> Tensor:
+    if isinstance(tensor, EdgeIndex | Index):
+        tensor = tensor.as_tensor()
+    return tensor.detach().cpu().to_dense()
 
 
 def refuse_any(bad: Tensor, values: Tensor, origin: str, key: str, problem: str) -> None:
@@ -42,17 +49,22 @@ def check_node_numbers(ends: Tensor, num_nodes: int, origin: str, key: str) -> N
 def count_nodes(data: Data, origin: str) -> int:
     """The edges are the last resort, because they miss a last node that has none."""
     if "x" in data:
-        count = len(torch.atleast_1d(tensor_of(data, "x", origin)))
+        count = _rows(data.x) or len(torch.atleast_1d(tensor_of(data, "x", origin)))
     elif "num_nodes" in data:
         count = int(data.num_nodes)
     else:
         arcs = tensor_of(data, "edge_index", origin)
         check_finite(arcs, origin, "edge_index")
         count = int(arcs.max()) + 1 if arcs.numel() else 0
+        count = max(count, _rows(data.y), _rows(data.batch), _rows(data.pos))
     check_limit(origin, "nodes", count)
     if count < 1:
         raise GltError(f"{origin}: the graph has no nodes.")
     return count
+
+
+def _rows(value: object) -> int:
+    return len(value) if isinstance(value, Tensor) and value.dim() else 0
 
 
 def checked_arcs(data: Data, num_nodes: int, origin: str) -> Tensor:
