@@ -1,0 +1,53 @@
+"""The `glt` command. A subcommand is a module here, with `add_arguments` and `run`."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from glt.errors import GltError, unknown_name
+
+COMMANDS = {
+    "search": "find lottery tickets on a dataset",
+    "plot": "draw score against sparsity for runs",
+    "report": "compare runs in a table or a page",
+    "export": "write one ticket for use without glt",
+    "rewire": "delete or add edges to widen the spectral gap",
+    "evaluate": "train one model on several rewirings of a graph",
+    "sweep": "run a grid of searches from a TOML file",
+    "list": "show the datasets, models, pruners and rewiring methods",
+}
+RESUMABLE = ("search", "evaluate", "sweep")
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if name in ("-h", "--help"):
+        listing = "\n".join(f"  {command:10}{about}" for command, about in COMMANDS.items())
+        print(f"usage: glt COMMAND [--help]\n\nGraph lottery tickets on PyG.\n\n{listing}")
+        return 0
+    try:
+        if name not in COMMANDS:
+            raise unknown_name("command", name, COMMANDS)
+        command = import_module(f"glt.cli.{name}")
+        parser = Parser(f"glt {name}", description=COMMANDS[name], allow_abbrev=False)
+        command.add_arguments(parser)
+        args, unknown = parser.parse_known_args(rest)
+        if unknown and "further" not in args:
+            parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+        args.further = unknown
+        command.run(args)
+    except GltError as error:
+        print(f"glt: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        resume = " Finished work is saved: run the same command again to resume."
+        print(f"\nglt: interrupted.{resume if name in RESUMABLE else ''}", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,81 @@
+"""Settings as command-line flags and as a TOML file."""
+
+import argparse
+import tomllib
+from dataclasses import fields
+from pathlib import Path
+from typing import Any
+
+from glt.errors import GltError
+from glt.settings import Reading, Rule, Training
+
+
+def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
+    """What every command that trains takes."""
+    parser.add_argument("data", metavar="DATA", nargs="?", help="a name, .npz, .pt or CSV folder")
+    parser.add_argument("--out", metavar="RUN", help="the run folder; by default one under runs/")
+    parser.add_argument("--model", help="a name or my_file.py:MyModel (gcn)")
+    parser.add_argument("--seeds", type=whole_numbers, help="as in 0,1,2 (0)")
+    parser.add_argument("--config", metavar="FILE.toml", help="options in a file; flags win")
+    parser.add_argument("--data-root", metavar="DIR", help="home of named datasets ($GLT_DATA)")
+    add_settings(parser, Training)
+    add_settings(parser, Reading)
+
+
+def add_settings(parser: argparse.ArgumentParser, group: type) -> None:
+    flags = parser.add_argument_group(group.__name__.lower(), group.__doc__)
+    for setting in fields(group):
+        rule, flag = setting.metadata["rule"], f"--{setting.name.replace('_', '-')}"
+        shown = "" if setting.default is None else f" ({setting.default})"
+        help = setting.metadata["help"]
+        if not isinstance(rule, Rule):
+            flags.add_argument(flag, metavar="|".join(rule), help=help + shown)
+        elif rule.kind is bool:
+            flags.add_argument(flag, action="store_true", default=None, help=help)
+        else:
+            metavar = {int: "N", float: "X"}.get(rule.kind)
+            flags.add_argument(flag, type=rule.kind, metavar=metavar, help=help + shown)
+
+
+def whole_numbers(text: str) -> list[int]:
+    try:
+        return [int(part) for part in text.replace(",", " ").split()]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a list like 0,1,2") from None
+
+
+def parse_value(text: str) -> Any:
+    """A number, true or false, or a list, as TOML writes them; anything else is text."""
+    try:
+        spelled = text.lower() if text in ("True", "False") else text
+        return tomllib.loads(f"value = {spelled}")["value"]
+    except tomllib.TOMLDecodeError:
+        try:
+            return float(text)  # TOML has no ".5"
+        except ValueError:
+            return text
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    """Keys may be spelled as flags are, with dashes."""
+    try:
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise GltError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except ValueError as error:
+        raise GltError(f"{path} is not valid TOML in UTF-8: {error}") from error
+    return {key.lower().replace("-", "_"): value for key, value in table.items()}
+
+
+def collect(args: argparse.Namespace) -> dict[str, Any]:
+    """The options given, by keyword: the config file's, then the flags over them."""
+    flags = {key: value for key, value in vars(args).items() if value is not None}
+    options = read_toml(flags.pop("config")) if "config" in flags else {}
+    for key, value in flags.items():
+        both_tables = isinstance(value, dict) and isinstance(options.get(key), dict)
+        options[key] = options[key] | value if both_tables else value
+    for word in options.pop("further", [])[:1]:
+        raise GltError(f"Unknown option {word}. See --help.")
+    if "data" not in options:
+        raise GltError("Say which data to use, as in: glt search Cora. `glt list` has the names.")
+    return options

@@ -1,0 +1,111 @@
+"""A search with every option resolved and checked. Making one trains nothing and writes nothing."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+from glt.errors import GltError, unknown_name
+from glt.pruning.base import EdgePruner, Pruner, WeightPruner
+from glt.pruning.registry import PrunerSource
+from glt.settings import PUBLISHED, Pruning, names_of, pick
+from glt.setup import SETUP_OPTIONS, Setup, set_up
+
+SEARCH_OPTIONS = [
+    *SETUP_OPTIONS,
+    *names_of(Pruning),
+    *("pruner", "weight_pruner", "pruner_options", "weight_pruner_options"),
+]
+
+
+@dataclass(frozen=True)
+class Plan:
+    setup: Setup
+    pruning: Pruning
+    edge_pruner: EdgePruner
+    weight_pruner: WeightPruner
+    config: dict[str, Any]
+
+    def edges_left(self, total: int, round_: int) -> int:
+        steps = self.pruning.rounds if self.pruning.prune_at_init else round_
+        return round(total * (1 - self.pruning.edge_rate) ** steps)
+
+    def weights_left(self, total: int, round_: int) -> int:
+        return round(total * (1 - self.pruning.weight_rate) ** round_)
+
+
+def plan_search(data: Any, options: Mapping[str, Any]) -> Plan:
+    options = {key: value for key, value in options.items() if value is not None}
+    given = pick(Pruning, options)
+    for rate, target in (("edge_rate", "graph_sparsity"), ("weight_rate", "weight_sparsity")):
+        if rate in given and target in given:
+            raise GltError(f"Give {rate} or {target}, not both: each one sets the other.")
+    edges: PrunerSource[Any] = PrunerSource(options.get("pruner", "ugs"), EdgePruner)
+    weights: PrunerSource[Any] = PrunerSource(
+        options.get("weight_pruner", edges.type.default_weight_pruner), WeightPruner
+    )
+    known = [*SEARCH_OPTIONS, *edges.option_defaults, *weights.option_defaults]
+    for key in options.keys() - known:
+        raise unknown_name("option", key, known)
+
+    setup = set_up(data, options)
+    if setup.dataset.many_graphs and "pruner" not in options:
+        return plan_search(setup.dataset, options | {"pruner": "proxy"})
+    edge_pruner, edge_options = _build(edges, "pruner_options", options, setup)
+    weight_pruner, weight_options = _build(weights, "weight_pruner_options", options, setup)
+
+    pruning = Pruning(**pick(Pruning, PUBLISHED.get(setup.dataset.name, {})) | given)
+    pruning = replace(
+        pruning,
+        edge_rate=_rate(edge_pruner, pruning.edge_rate, pruning.graph_sparsity, pruning.rounds),
+        weight_rate=_rate(
+            weight_pruner, pruning.weight_rate, pruning.weight_sparsity, pruning.rounds
+        ),
+    )
+    if pruning.rewind_epoch >= setup.training.epochs:
+        raise GltError(
+            f"rewind_epoch is {pruning.rewind_epoch}, but must be below the "
+            f"{setup.training.epochs} epochs of a training."
+        )
+    config = {
+        "kind": "search",
+        **setup.config,
+        "pruner": edges.name,
+        "pruner_options": edge_options,
+        "weight_pruner": weights.name,
+        "weight_pruner_options": weight_options,
+        **asdict(pruning),
+        # More rounds would move the target that round 1 prunes to.
+        "rounds_at_init": pruning.rounds if pruning.prune_at_init else None,
+    }
+    return Plan(setup, pruning, edge_pruner, weight_pruner, config)
+
+
+def _build(
+    source: PrunerSource[Any], table: str, options: Mapping[str, Any], setup: Setup
+) -> tuple[Any, dict[str, Any]]:
+    """An option that is not the search's own goes to whichever pruner takes it."""
+    own = options.get(table, {})
+    if not isinstance(own, Mapping):
+        raise GltError(f"{table} is {own!r}, but must map option names to values.")
+    loose = {
+        k: v for k, v in options.items() if k in source.option_defaults and k not in SEARCH_OPTIONS
+    }
+    pruner, recorded = source.build(loose | dict(own))
+    if pruner.needs_labels and setup.dataset.many_graphs:
+        raise GltError(
+            f"The {source.role} {source.name} learns from the labels of the graph that it prunes, "
+            f"but the validation and test graphs of {setup.dataset.name} are pruned too, and their "
+            "labels must stay unseen. Use proxy, eldan, degree or random for the edges, and ugs "
+            "or magnitude for the weights."
+        )
+    return pruner, recorded
+
+
+def _rate(pruner: Pruner, rate: float, target: float | None, rounds: int) -> float:
+    if not pruner.removes:
+        return 0.0
+    if target is None:
+        return rate
+    if rounds == 0:
+        raise GltError("A target sparsity needs rounds to reach it. Give rounds of 1 or more.")
+    return 1 - (1 - target) ** (1 / rounds)

@@ -1,0 +1,61 @@
+"""Asking a pruner, checking its answer, and shrinking the masks by it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from glt.pruning.base import EdgePruner, WeightPruner, as_tensor, broke_rule, lowest
+from glt.pruning.state import State
+from glt.training.base import Tensors
+
+
+def prune_edges(pruner: EdgePruner, state: State, mask: Tensor, left: int) -> Tensor:
+    alive = mask.nonzero().flatten()
+    count = len(alive) - left
+    if count == 0:
+        return mask
+    chosen = as_tensor(pruner, f"select(count={count})", pruner.select(state, count), (count,))
+    if chosen.is_floating_point() or chosen.dtype == torch.bool:
+        raise broke_rule(pruner, f"select() gave {chosen.dtype}, but must give column numbers")
+    chosen = chosen.long()
+    outside = chosen[(chosen < 0) | (chosen >= len(alive))]
+    if len(outside):
+        valid = f"state.edges has columns 0 to {len(alive) - 1}"
+        raise broke_rule(pruner, f"select() gave index {outside[0]}, out of range: {valid}")
+    repeated = (chosen.bincount() > 1).nonzero()
+    if len(repeated):
+        raise broke_rule(pruner, f"select() repeated index {int(repeated[0])}; each must differ")
+    return mask.index_fill(0, alive[chosen], False)
+
+
+def prune_weights(pruner: WeightPruner, state: State, masks: Tensors, left: int) -> Tensors:
+    alive = {name: np.flatnonzero(mask.numpy()) for name, mask in masks.items()}
+    sizes = [len(survivors) for survivors in alive.values()]
+    count = sum(sizes) - left
+    if count == 0:
+        return masks
+    scores = pruner.score(state)
+    if not isinstance(scores, Mapping) or not masks.keys() <= scores.keys():
+        raise broke_rule(pruner, f"score() must return a dict with the keys {list(masks)}")
+    layers = []
+    for name, mask in masks.items():
+        layer = as_tensor(pruner, f"score()['{name}']", scores[name], mask.shape)
+        layers.append(layer.flatten().numpy()[alive[name]])
+        if np.isnan(layers[-1]).any():
+            raise broke_rule(pruner, f"score()['{name}'] holds NaN. Give every weight a number")
+
+    # An empty layer would cut the network in two, so each one's best weight goes last.
+    ranking = torch.from_numpy(np.concatenate(layers, dtype=np.result_type(np.float32, *layers)))
+    ranking.clamp_(max=torch.finfo(ranking.dtype).max)
+    for layer in ranking.split(sizes):
+        if len(layer):
+            layer[lowest(-layer, 1, state.generator)] = torch.inf
+    stays = torch.ones(len(ranking), dtype=torch.bool)
+    stays[lowest(ranking, count, state.generator)] = False
+
+    pruned = {name: torch.zeros(mask.shape, dtype=torch.bool) for name, mask in masks.items()}
+    for name, layer_stays in zip(masks, stays.split(sizes), strict=True):
+        pruned[name].view(-1).numpy()[alive[name]] = layer_stays.numpy()
+    return pruned

@@ -1,0 +1,89 @@
+"""What a pruner is."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from glt.errors import GltError
+
+if TYPE_CHECKING:
+    from glt.pruning.state import State
+
+
+class Pruner:
+    """What edge and weight pruners may declare. A constructor's keywords are the options."""
+
+    #: Set it in a class whose choice depends on `state` alone. For any other, a resumed search
+    #: first calls the pruner again on the finished rounds, to rebuild what it remembered.
+    stateless = False
+    #: It learns from the labels of the graph that it prunes, so it cannot prune held-out graphs.
+    needs_labels = False
+    #: False makes the pruner's rate 0.
+    removes = True
+
+
+class EdgePruner(Pruner, ABC):
+    default_weight_pruner = "ugs"
+
+    @abstractmethod
+    def select(self, state: "State", count: int) -> Tensor:
+        """`count` distinct column numbers of `state.edges` to remove."""
+
+
+class ScorePruner(EdgePruner):
+    """Removes the edges that score lowest.
+
+    class LowDegreeFirst(glt.ScorePruner):
+        def score(self, state):
+            degree = state.edges.flatten().bincount(minlength=state.num_nodes)
+            return degree[state.edges].sum(0)
+    """
+
+    @abstractmethod
+    def score(self, state: "State") -> Tensor:
+        """One value per column of `state.edges`."""
+
+    def select(self, state: "State", count: int) -> Tensor:
+        edges = state.edges.size(1)
+        scores = as_tensor(self, "score()", self.score(state), (edges,))
+        if scores.isnan().any():
+            raise broke_rule(self, "score() returned NaN. Give every edge a number")
+        return lowest(scores, count, state.generator)
+
+
+class WeightPruner(Pruner, ABC):
+    @abstractmethod
+    def score(self, state: "State") -> dict[str, Tensor]:
+        """A tensor like each of `state.weight_masks`. The lowest survivors go, across layers."""
+
+
+def lowest(scores: Tensor, count: int, generator: torch.Generator) -> Tensor:
+    """The indices of exactly `count` lowest scores. The generator breaks ties, not the position."""
+    if count == 0:
+        return torch.empty(0, dtype=torch.long)
+    values = scores.numpy(force=True)
+    threshold = np.partition(values, count - 1)[count - 1]
+    below = torch.from_numpy(np.flatnonzero(values < threshold))
+    tied = torch.from_numpy(np.flatnonzero(values == threshold))
+    drawn = torch.randperm(len(tied), generator=generator)[: count - len(below)]
+    return torch.cat([below, tied[drawn]])
+
+
+def broke_rule(pruner: Pruner, what: str) -> GltError:
+    return GltError(f"Pruner {type(pruner).__name__}: {what}.")
+
+
+def as_tensor(pruner: Pruner, source: str, value: Any, shape: tuple[int, ...]) -> Tensor:
+    """What a pruner returned, as a CPU tensor of the `shape` that it must have."""
+    try:
+        tensor = torch.as_tensor(value.copy() if isinstance(value, np.ndarray) else value)
+    except (TypeError, ValueError, RuntimeError):
+        raise broke_rule(pruner, f"{source} gave {type(value).__name__}, not a tensor") from None
+    if tensor.shape != shape:
+        raise broke_rule(
+            pruner, f"{source} gave shape {list(tensor.shape)}, but must give {list(shape)}"
+        )
+    return tensor.detach().cpu()

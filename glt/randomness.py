@@ -1,0 +1,35 @@
+"""Seeds. Each piece of work has its own, so a resumed run draws what an unbroken one would."""
+
+import hashlib
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+
+def derive_seed(*labels: int | str) -> int:
+    return int.from_bytes(hashlib.sha256(repr(labels).encode()).digest()[:4])
+
+
+def generator_for(*labels: int | str) -> torch.Generator:
+    return torch.Generator().manual_seed(derive_seed(*labels))
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global generators, which models and pruners draw from, and restore them after."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
+    with torch.random.fork_rng(devices=gpus, device_type="cuda"):
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        torch.default_generator.manual_seed(seed)
+        if gpus:
+            torch.cuda.manual_seed_all(seed)
+        try:
+            yield
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)

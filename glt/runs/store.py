@@ -1,0 +1,51 @@
+"""A run is its settings and a set of records, each written once. This one lives in memory."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+Row = dict[str, Any]
+TABLES = ("results", "controls")
+
+
+class Record(NamedTuple):
+    info: dict[str, Any]  # JSON; its rows for a table stand under the table's name
+    tensors: dict[str, Tensor]
+
+
+class Store:
+    path: Path | None = None
+
+    def __init__(self, config: dict[str, Any]) -> None:
+        self.config = config
+        self._records: dict[str, Record] = {}
+
+    def __contains__(self, key: str) -> bool:
+        return key in self._records
+
+    def keys(self) -> list[str]:
+        return list(self._records)
+
+    def put(self, key: str, record: Record) -> None:
+        self._records[key] = record
+
+    def get(self, key: str) -> Record:
+        info, tensors = self._records[key]
+        return Record(info, {name: tensor.clone() for name, tensor in tensors.items()})
+
+    def info(self, key: str) -> dict[str, Any]:
+        return self._records[key].info
+
+    def claim_each(self, seeds: list[int]) -> Iterator[int]:
+        """Each seed, while no one else works on it."""
+        yield from seeds
+
+    def rows(self, table: str) -> list[Row]:
+        def numeric_order(key: str) -> str:
+            return re.sub(r"\d+", lambda digits: digits[0].zfill(20), key)
+
+        keys = sorted(self.keys(), key=numeric_order)
+        return [row for key in keys for row in self.info(key).get(table, [])]

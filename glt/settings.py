@@ -1,0 +1,113 @@
+"""Every setting, once: its default, its range and its help text."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+from glt.errors import GltError, unknown_name
+
+ENGINES = ("auto", "torch", "sparse")
+METRICS = ("accuracy", "roc-auc", "macro-f1", "average-precision", "mae")
+
+
+class Rule(NamedTuple):
+    kind: type
+    wanted: str
+    holds: Callable[[Any], bool] = lambda _: True
+
+
+COUNT = Rule(int, "a whole number of 1 or more", lambda n: n >= 1)
+WHOLE = Rule(int, "a whole number of 0 or more", lambda n: n >= 0)
+POSITIVE = Rule(float, "a number above 0", lambda x: 0 < x < math.inf)
+NOT_NEGATIVE = Rule(float, "a number of 0 or more", lambda x: 0 <= x < math.inf)
+FRACTION = Rule(float, "a fraction from 0 to below 1, as in 0.8 for 80%", lambda x: 0 <= x < 1)
+SWITCH = Rule(bool, "true or false")
+TEXT = Rule(str, "text")
+
+
+def option(default: Any, rule: Rule | tuple[str, ...], help: str) -> Any:
+    return field(default=default, metadata={"rule": rule, "help": help})
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How the data is read."""
+
+    directed: bool = option(False, SWITCH, "read a file's pairs as one-way arcs")
+    split_seed: int = option(0, WHOLE, "seed of the split made for data that has none")
+    features: str = option("auto", ("auto", "raw"), "auto rescales a file's badly scaled columns")
+
+
+@dataclass(frozen=True)
+class Training:
+    """How one model is trained. A model or a published dataset may change these defaults."""
+
+    hidden: int = option(512, COUNT, "width of a built-in model")
+    layers: int = option(2, COUNT, "depth of a built-in model")
+    dropout: float = option(0.5, FRACTION, "dropout of a built-in model")
+    epochs: int = option(200, COUNT, "epochs of each training")
+    lr: float = option(0.01, POSITIVE, "Adam's learning rate")
+    weight_decay: float = option(5e-4, NOT_NEGATIVE, "Adam's weight decay")
+    batch_size: int = option(128, COUNT, "graphs a step, for datasets of many graphs")
+    metric: str = option("accuracy", METRICS, "the score; roc-auc by default for two classes")
+    engine: str = option("auto", ENGINES, "sparse is the tuned CPU path for the two-layer gcn")
+    device: str = option("cpu", TEXT, "cpu, cuda or cuda:N")
+
+
+@dataclass(frozen=True)
+class Pruning:
+    """What a search removes, and when."""
+
+    rounds: int = option(20, WHOLE, "pruning rounds after the dense run")
+    edge_rate: float = option(0.05, FRACTION, "share of the remaining edges removed each round")
+    graph_sparsity: float | None = option(None, FRACTION, "share of edges gone by the last round")
+    weight_rate: float = option(0.2, FRACTION, "share of the remaining weights removed each round")
+    weight_sparsity: float | None = option(None, FRACTION, "share of weights gone by then")
+    s1: float = option(1e-4, NOT_NEGATIVE, "UGS's L1 penalty on the edge mask")
+    s2: float = option(1e-4, NOT_NEGATIVE, "UGS's L1 penalty on the weight masks")
+    rewind_epoch: int = option(0, WHOLE, "rewind to the weights after this many dense epochs")
+    prune_at_init: bool = option(False, SWITCH, "prune the graph to its target in round 1")
+    controls: bool = option(False, SWITCH, "also train four controls for each ticket")
+
+
+# Chen et al., "A Unified Lottery Ticket Hypothesis for Graph Neural Networks", for the GCN.
+PUBLISHED: dict[str, dict[str, Any]] = {
+    "Cora": {"lr": 0.008, "weight_decay": 8e-5, "s1": 1e-2, "s2": 1e-2},
+    "CiteSeer": {"lr": 0.01, "weight_decay": 5e-4, "s1": 1e-2, "s2": 1e-2},
+    "PubMed": {"lr": 0.01, "weight_decay": 5e-4, "s1": 1e-6, "s2": 1e-3},
+}
+
+
+def names_of(*groups: type) -> list[str]:
+    return [setting.name for group in groups for setting in fields(group)]
+
+
+def pick(group: type, options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that belong to `group`, checked. None means "not given"."""
+    return {
+        setting.name: checked(setting.name, options[setting.name], setting.metadata["rule"])
+        for setting in fields(group)
+        if options.get(setting.name) is not None
+    }
+
+
+def checked(name: str, value: Any, rule: Rule | tuple[str, ...]) -> Any:
+    if not isinstance(rule, Rule):
+        spelled = str(value).lower().replace("_", "-")
+        if spelled not in rule:
+            raise unknown_name(name, value, rule)
+        return spelled
+    accepted: Any = {int: Integral, float: Real}.get(rule.kind, rule.kind)
+    right_kind = isinstance(value, accepted) and isinstance(value, bool) == (rule.kind is bool)
+    if not (right_kind and rule.holds(value)):
+        raise GltError(f"{name} is {value!r}, but must be {rule.wanted}.")
+    return rule.kind(value)
+
+
+def checked_seeds(seeds: Any) -> list[int]:
+    listed = [seeds] if isinstance(seeds, Real | str) else list(seeds)
+    if not listed:
+        raise GltError("seeds is empty. Give at least one, as in [0].")
+    return list(dict.fromkeys(checked("seed", seed, WHOLE) for seed in listed))

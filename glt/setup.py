@@ -1,0 +1,52 @@
+"""The data, model, training settings and seeds that searches and evaluations both start from."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from glt.data.dataset import Dataset
+from glt.data.sources import load_dataset
+from glt.models.probe import Cost, measure
+from glt.models.source import ModelSource, fingerprint
+from glt.settings import Reading, Training, checked_seeds, names_of, pick
+from glt.training.engines import resolve_training
+from glt.trial import Trial
+
+SETUP_OPTIONS = ["model", "seeds", "data_root", *names_of(Reading, Training)]
+
+
+@dataclass(frozen=True)
+class Setup:
+    dataset: Dataset
+    model: ModelSource
+    training: Training
+    seeds: list[int]
+    cost: Cost
+    config: dict[str, Any]
+
+    def trial(self, seed: int) -> Trial:
+        return Trial(self.model, self.dataset, self.training, seed)
+
+
+def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
+    """Check the options first, since loading the data may take a while."""
+    reading, given = Reading(**pick(Reading, options)), pick(Training, options)
+    seeds = checked_seeds(options.get("seeds", [0]))
+    model = ModelSource(options.get("model", "gcn"))
+    model.check_options(given)
+    if isinstance(data, Dataset):
+        dataset = data
+    else:
+        dataset = load_dataset(data, data_root=options.get("data_root"), **asdict(reading))
+    training = resolve_training(given, model, dataset, seeds)
+    module = model.build(dataset, training, seed=0)
+    config = {
+        "dataset": dataset.name,
+        "data_fingerprint": dataset.fingerprint,
+        **asdict(reading),
+        "model": model.name,
+        "model_fingerprint": None if model.built_in else fingerprint(module),
+        **asdict(training),
+        "seeds": seeds,
+    }
+    return Setup(dataset, model, training, seeds, measure(module, dataset), config)

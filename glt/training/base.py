@@ -1,0 +1,79 @@
+"""What an engine does. `torch_engine` defines the answers; `sparse` gives the same ones faster."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from glt.errors import GltError
+
+Tensors = dict[str, Tensor]
+
+
+class Masks(NamedTuple):
+    """A value for each edge of the full graph and each weight: bools, unless said otherwise."""
+
+    edges: Tensor
+    weights: Tensors
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int
+    lr: float
+    weight_decay: float
+    seed: int
+    # [nodes, classes] to learn in place of the training labels. A row's sum is its weight.
+    targets: Tensor | None = None
+    validate: bool = True  # keep the best validation epoch; otherwise the last
+
+
+class Fitted(NamedTuple):
+    state: Tensors
+    val_score: float  # NaN without validation
+
+
+class Trainer(ABC):
+    """Trains one architecture on one split. It is never given a test label."""
+
+    @abstractmethod
+    def fit(self, start: Tensors, masks: Masks, recipe: Recipe) -> Fitted:
+        """Train `start` times the weight masks, on the graph without the masked edges."""
+
+    @abstractmethod
+    def learn_masks(
+        self, start: Tensors, masks: Masks, recipe: Recipe, s1: float | None, s2: float
+    ) -> Masks:
+        """UGS: train the weights with a real-valued mask on each surviving edge and weight.
+
+        The loss gains s1·‖edge mask‖₁ + s2·‖weight masks‖₁. With no s1 the edges stay fixed.
+        """
+
+    @abstractmethod
+    def predict(self, state: Tensors, edge_mask: Tensor) -> Tensor:
+        """The model's output for every item, without dropout."""
+
+    @abstractmethod
+    def gradients(self, state: Tensors, masks: Masks, targets: Tensor) -> Masks:
+        """∂loss/∂(each edge's mask, at 1) and ∂loss/∂(each weight), without dropout."""
+
+
+def masks_near_one(masks: Masks, seed: int) -> Masks:
+    """UGS's starting point: 1 ± 1e-5 where a mask is on, 0 where it is off."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def near_one(mask: Tensor) -> Tensor:
+        values = torch.empty(int(mask.count_nonzero()))
+        values.uniform_(1 - 1e-5, 1 + 1e-5, generator=generator)
+        return torch.zeros(mask.shape).masked_scatter_(mask, values)
+
+    return Masks(near_one(masks.edges), {k: near_one(m) for k, m in masks.weights.items()})
+
+
+def diverged(recipe: Recipe) -> GltError:
+    return GltError(
+        f"The loss turned NaN or infinite, so training stopped. Try a learning rate below "
+        f"{recipe.lr:g}, and check that features and edge weights are of moderate size."
+    )

@@ -1,0 +1,72 @@
+"""Choosing the engine and the device."""
+
+from dataclasses import replace
+
+import torch
+from torch.nn import Module
+from torch_geometric.data import Data
+
+from glt.data.dataset import Dataset
+from glt.errors import GltError
+from glt.models.source import ModelSource
+from glt.settings import Training, pick
+from glt.training.base import Trainer
+from glt.training.metrics import check_metric, default_metric
+
+
+def resolve_training(
+    given: dict[str, object], model: ModelSource, dataset: Dataset, seeds: list[int]
+) -> Training:
+    """The settings given, over the model's defaults for this data, with `auto` decided."""
+    defaults = {"metric": default_metric(dataset)} | model.defaults(dataset)
+    settings = Training(**pick(Training, defaults | given))
+    check_metric(settings.metric, dataset, seeds)
+    _check_device(settings.device)
+    sparse_fits = (
+        model.is_built_in("gcn")
+        and settings.layers == 2
+        and settings.device == "cpu"
+        and dataset.target == "class"
+        and not dataset.many_graphs
+        and dataset.data.x.is_floating_point()
+    )
+    if settings.engine == "sparse" and not sparse_fits:
+        raise GltError(
+            "The sparse engine runs only the built-in two-layer gcn, on the CPU, to classify the "
+            "nodes of one graph. Use engine auto or torch."
+        )
+    engine = "sparse" if sparse_fits and settings.engine != "torch" else "torch"
+    return replace(settings, engine=engine)
+
+
+def _check_device(name: str) -> None:
+    kind, _, index = name.partition(":")
+    if name != "cpu" and (kind != "cuda" or not (index or "0").isdigit()):
+        raise GltError(f"Unknown device '{name}'. Use cpu, cuda or cuda:N.")
+    if kind == "cuda" and int(index or 0) >= torch.cuda.device_count():
+        raise GltError(
+            f"Device {name} is not available: torch {torch.__version__} sees "
+            f"{torch.cuda.device_count()} CUDA GPUs. Use device cpu, or a CUDA build on a GPU."
+        )
+
+
+def make_trainer(
+    module: Module, built_in: bool, dataset: Dataset, seed: int, settings: Training
+) -> Trainer:
+    data = without_test_labels(dataset, seed)
+    if settings.engine == "sparse":
+        from glt.training.sparse.engine import SparseTrainer
+
+        return SparseTrainer(data, dataset.num_outputs, settings.metric, settings.dropout)
+    from glt.training.torch_engine import TorchTrainer
+
+    if settings.device != "cpu":
+        torch.cuda.init()  # so that `seeded` covers the GPU's generator
+    return TorchTrainer(module, data, settings, dataset.target, built_in)
+
+
+def without_test_labels(dataset: Dataset, seed: int) -> Data:
+    data = dataset.split(seed)
+    data.y = data.y.clone()
+    data.y[~(data.train_mask | data.val_mask)] = -1
+    return data

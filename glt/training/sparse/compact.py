@@ -1,0 +1,55 @@
+"""A gcn ticket for inference, on the sparse engine's kernels."""
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from glt.errors import GltError
+from glt.training.base import Masks, Tensors
+from glt.training.sparse.graph import Rows, all_arcs, nonzero_rows
+from glt.training.sparse.machine import torch_threads
+from glt.training.sparse.network import Network
+from glt.training.sparse.packing import FIRST, SECOND
+
+
+class CompactGCN(torch.nn.Module):
+    """`compact(x)` gives every node's logits on the ticket's graph. One call at a time.
+
+    It skips zero features, dead hidden units and pruned edges, and normalises the graph once.
+    """
+
+    @torch_threads()
+    def __init__(self, state: Tensors, data: Data) -> None:
+        super().__init__()
+        arcs, nodes = all_arcs(data), data.num_nodes
+        every_edge = torch.ones(int(arcs.edge.max()), dtype=torch.bool)
+        masks = Masks(every_edge, {name: weight.bool() for name, weight in state.items()})
+        untaught = np.zeros((nodes, len(state[SECOND])), np.float32)
+        x = nonzero_rows(np.zeros((nodes, 0), np.float32))
+        self.network = Network(x, arcs, state, masks, untaught, np.ones(nodes, bool))
+        self.shape = (nodes, state[FIRST].size(1))
+
+    @property
+    def nbytes(self) -> int:
+        """Of the surviving weights, their places and the normalised graph; not of scratch space."""
+        network = self.network
+        parts = [network.weights.values, network.layout.place, *network.adjacency]
+        return sum(part.nbytes for part in parts)
+
+    @torch_threads()
+    def forward(self, x: Tensor) -> Tensor:
+        """`x` may be dense or sparse."""
+        if x.shape != self.shape:
+            raise GltError(f"x is {list(x.shape)}, but this ticket needs {list(self.shape)}.")
+        x = x.detach().float().cpu()
+        if x.layout == torch.strided:
+            self.network.x = nonzero_rows(x.contiguous().numpy())
+        else:
+            x = x.to_sparse_csr()
+            starts, columns = x.crow_indices().numpy(), x.col_indices().numpy()
+            self.network.x = Rows(
+                starts.astype(np.uint64), columns.astype(np.uint32), x.values().numpy()
+            )
+        self.network.forward()
+        return torch.from_numpy(self.network.logits())

@@ -1,0 +1,107 @@
+"""The tuned CPU engine for the built-in two-layer GCN."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch_geometric.data import Data
+
+from glt.training.base import Fitted, Masks, Recipe, Tensors, Trainer, diverged, masks_near_one
+from glt.training.metrics import score
+from glt.training.sparse.adam import Step, step_number
+from glt.training.sparse.graph import all_arcs, nonzero_rows
+from glt.training.sparse.machine import Array, torch_threads
+from glt.training.sparse.network import Network
+from glt.training.sparse.packing import unpack
+
+
+class SparseTrainer(Trainer):
+    @torch_threads()
+    def __init__(self, data: Data, classes: int, metric: str, dropout: float) -> None:
+        self.x, self.arcs = nonzero_rows(data.x.contiguous().numpy()), all_arcs(data)
+        self.metric, self.dropout = metric, dropout
+        self.val_mask, self.val_y = data.val_mask.numpy(), data.y[data.val_mask]
+        self.nobody = np.zeros_like(self.val_mask)
+        is_label = (data.y[:, None] == torch.arange(classes)) & data.train_mask[:, None]
+        self.labels = is_label.float()
+
+    def fit(self, start: Tensors, masks: Masks, recipe: Recipe) -> Fitted:
+        network = self._network(start, masks, recipe)
+        (weights,), val_score = self._train(network, recipe, [network.weights.values])
+        return Fitted(unpack(network.layout, weights, start), val_score)
+
+    def learn_masks(
+        self, start: Tensors, masks: Masks, recipe: Recipe, s1: float | None, s2: float
+    ) -> Masks:
+        soft = masks_near_one(masks, recipe.seed)
+        network = self._network(
+            start, masks, recipe, None if s1 is None else soft.edges, soft.weights
+        )
+        watched = [network.edge_values[: network.num_edges], network.weight_masks.values]
+        (edges, weights), _ = self._train(network, recipe, watched, s1, s2)
+        return Masks(torch.from_numpy(edges), unpack(network.layout, weights, start))
+
+    @torch_threads()
+    def predict(self, state: Tensors, edge_mask: Tensor) -> Tensor:
+        masks = Masks(edge_mask, {name: weight.bool() for name, weight in state.items()})
+        untaught = np.zeros(self.labels.shape, np.float32)
+        network = Network(self.x, self.arcs, state, masks, untaught, ~self.nobody)
+        network.forward()
+        return torch.from_numpy(network.logits())
+
+    @torch_threads()
+    def gradients(self, state: Tensors, masks: Masks, targets: Tensor) -> Masks:
+        network = Network(
+            *(self.x, self.arcs, state, masks, targets.numpy(), self.nobody),
+            soft_edges=masks.edges.float(),
+            keep_gradients=True,
+        )
+        network.forward()
+        network.backward(Step(0.0, 0.0, 0.0))
+        edges = torch.from_numpy(network.edge_gradient()[: network.num_edges])
+        return Masks(edges, unpack(network.layout, network.weight_gradient(), state))
+
+    def _network(
+        self,
+        start: Tensors,
+        masks: Masks,
+        recipe: Recipe,
+        soft_edges: Tensor | None = None,
+        soft_weights: Tensors | None = None,
+    ) -> Network:
+        targets = (self.labels if recipe.targets is None else recipe.targets).numpy()
+        scored = self.val_mask if recipe.validate else self.nobody
+        return Network(self.x, self.arcs, start, masks, targets, scored, soft_edges, soft_weights)
+
+    @torch_threads()
+    def _train(
+        self,
+        network: Network,
+        recipe: Recipe,
+        watched: list[Array],
+        s1: float | None = None,
+        s2: float = 0.0,
+    ) -> tuple[list[Array], float]:
+        """The `watched` arrays as they were at the chosen epoch, and its validation score."""
+        keys = np.random.default_rng(recipe.seed).integers(2**62, size=recipe.epochs + 1).tolist()
+        best, best_score = watched, math.nan
+        network.forward(self.dropout, keys[0])
+        for epoch in range(1, recipe.epochs + 1):
+            step = step_number(epoch, recipe.lr, recipe.weight_decay)
+            if not math.isfinite(network.backward(step, s2)):
+                raise diverged(recipe)
+            if s1 is not None:
+                network.step_edges(step, s1)
+            if recipe.validate or epoch < recipe.epochs:
+                network.forward(self.dropout, keys[epoch])
+            if recipe.validate:
+                val_score = self._val_score(network.logits())
+                if not val_score <= best_score:
+                    best, best_score = [array.copy() for array in watched], val_score
+        return best, best_score
+
+    def _val_score(self, logits: Array) -> float:
+        if self.metric == "accuracy":  # in NumPy, since an epoch can be shorter than 20 torch calls
+            return np.count_nonzero(logits.argmax(axis=1) == self.val_y.numpy()) / len(logits)
+        return float(score(self.metric, torch.from_numpy(logits), self.val_y))

@@ -1,0 +1,108 @@
+"""One ticket, set up for the kernels."""
+
+import numpy as np
+from torch import Tensor
+
+from glt.training.base import Masks, Tensors
+from glt.training.sparse import graph, hidden, output, packing
+from glt.training.sparse.adam import Step, learned, update_edge_mask
+from glt.training.sparse.lanes import WIDTH
+from glt.training.sparse.machine import Array, aligned_zeros, thread_count
+
+
+class Network:
+    """The GCN on the surviving edges and weights, computed only where an output is read.
+
+    `targets` has a row per node; the loss covers the rows that are not zero. `scored` marks the
+    nodes that `logits` returns. `soft` gives real-valued masks, and turns their gradients on.
+    """
+
+    def __init__(
+        self,
+        x: graph.Rows,
+        arcs: graph.Arcs,
+        state: Tensors,
+        masks: Masks,
+        targets: Array,
+        scored: Array,
+        soft_edges: Tensor | None = None,
+        soft_weights: Tensors | None = None,
+        keep_gradients: bool = False,
+    ) -> None:
+        nodes, classes = targets.shape
+        features = state[packing.FIRST].size(1)
+        self.arcs = graph.surviving_arcs(arcs, masks.edges.numpy())
+        self.field = graph.field_of(self.arcs, targets.any(axis=1), scored)
+        self.targets = targets[self.field.taught] / targets.sum(dtype=np.float64).astype(np.float32)
+        self.x, self.xt = x, graph.sliced_transpose(x, self.field.taught_inputs, features)
+
+        self.num_edges, self.learns_edges = len(masks.edges), soft_edges is not None
+        self.edge_mask = learned(aligned_zeros(self.num_edges // WIDTH + 1, WIDTH))
+        self.edge_values = self.edge_mask.values.ravel()
+        self.edge_values[: self.num_edges] = masks.edges if soft_edges is None else soft_edges
+        self.edge_values[self.num_edges] = 1
+        self.adjacency, self.roots = graph.adjacency_of(self.arcs, nodes), aligned_zeros(nodes)
+        graph.normalise(self.arcs, self.edge_values, self.adjacency, self.roots)
+
+        self.layout = packing.lay_out(masks.weights)
+        in_use = packing.pack(self.layout, state)
+        self.weights, self.weight_masks = learned(in_use), learned(aligned_zeros(0, WIDTH))
+        if soft_weights is not None:
+            self.weight_masks = learned(packing.pack(self.layout, soft_weights))
+            in_use = in_use * self.weight_masks.values
+
+        blocks, tile_rows = len(self.layout.starts) - 1, features + classes + 1
+        threads = min(thread_count(), blocks)
+        self.work = hidden.Work(
+            tiles=aligned_zeros(blocks, tile_rows, WIDTH),
+            projected=aligned_zeros(blocks if self.learns_edges else threads, nodes, WIDTH),
+            dropped=aligned_zeros(blocks, nodes, WIDTH),
+            train_parts=aligned_zeros(blocks, nodes, classes),
+            eval_parts=aligned_zeros(blocks, nodes, classes),
+            class_gradient=aligned_zeros(nodes, classes),
+            projected_gradient=aligned_zeros(threads, nodes, WIDTH),
+            tile_gradients=aligned_zeros(blocks if keep_gradients else threads, tile_rows, WIDTH),
+            arc_gradients=aligned_zeros(self.learns_edges * (blocks + 1), len(self.arcs.edge)),
+            buffers=aligned_zeros(threads, 2, WIDTH),
+        )
+        packing.fill_tiles(self.layout, in_use, self.work.tiles)
+
+    def forward(self, dropout: float = 0.0, key: int = 0) -> None:
+        keep = max(1, round((1 - dropout) * 2**hidden.CHANCE_BITS))
+        self.dropout = hidden.Dropout(keep, key)
+        hidden.forward(self.x, self.adjacency, self.field, self.work, self.dropout)
+
+    def logits(self) -> Array:
+        """Of the scored nodes, without dropout. Call it once after a `forward`."""
+        field = self.field
+        return output.logits_of(
+            self.work.eval_parts, field.scored_hidden, self.adjacency, field.scored
+        )
+
+    def backward(self, step: Step, s2: float = 0.0) -> float:
+        """Step the weights and their masks, and return the loss before the step."""
+        loss = output.loss_backward(self.adjacency, self.field, self.work, self.targets)
+        hidden.backward(
+            *(self.xt, self.adjacency, self.field, self.work, self.dropout),
+            *(self.layout, self.weights, self.weight_masks, step, s2),
+        )
+        return loss
+
+    def edge_gradient(self) -> Array:
+        gradient = np.empty_like(self.edge_values)
+        graph.normalise_backward(
+            *(self.arcs, self.edge_values, self.adjacency, self.roots),
+            *(self.field, self.work.arc_gradients, gradient),
+        )
+        return gradient
+
+    def step_edges(self, step: Step, s1: float) -> None:
+        gradient = self.edge_gradient().reshape(-1, WIDTH)
+        update_edge_mask(self.edge_mask, gradient, step, s1, self.num_edges)
+        graph.normalise(self.arcs, self.edge_values, self.adjacency, self.roots)
+
+    def weight_gradient(self) -> Array:
+        """Packed like the weights. Needs `keep_gradients`."""
+        block_of_row = np.repeat(np.arange(len(self.work.tiles)), np.diff(self.layout.starts))
+        by_block = self.work.tile_gradients.reshape(len(self.work.tiles), -1)
+        return by_block[block_of_row[:, None], self.layout.place]
