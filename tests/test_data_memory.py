@@ -120,7 +120,6 @@ def test_a_stratified_split_divides_every_class(labels, seed):
         ({"val_mask": NODE}, "row 2: 2 is neither true nor false"),
         ({"val_mask": NODE > 2}, "row 3, split 0: train_mask and val_mask overlap"),
         ({"test_mask": NODE < 0}, "test split is empty"),
-        ({"val_mask": NODE == 4}, "validation split holds one class"),
         ({"batch": NODE % 2}, "batch must give"),
         ({"batch": NODE // 4}, "joins two different graphs"),
     ],

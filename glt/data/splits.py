@@ -76,9 +76,8 @@ def check_usable(masks: Tensor, labels: Labels, origin: str) -> None:
                     f"{origin}: {part} is empty: it holds nothing with a label. "
                     "Training, validation and test each need labelled rows."
                 )
-            # Test labels decide nothing, not even whether a search may start.
-            if word != "test" and labels.target == "class" and len(labels.y[mask].unique()) < 2:
-                raise GltError(
-                    f"{origin}: {part} holds one class only, and needs at least two. "
-                    "In a tensor, classes count from 0 and a negative label means unlabelled."
-                )
+    if labels.target == "class" and len(labels.y[masks[0].any(dim=1)].unique()) < 2:
+        raise GltError(
+            f"{origin}: the training split holds one class only, and needs at least two. "
+            "In a tensor, classes count from 0 and a negative label means unlabelled."
+        )
