@@ -166,6 +166,7 @@ def test_an_edge_list_can_be_rewired_but_not_trained_on(tmp_path):
     path.write_text("# links\na b\nb c\n")
     data, node_ids = load_graph(path)
     assert (node_ids, arcs(data)) == (["a", "b", "c"], [(0, 1), (1, 0), (1, 2), (2, 1)])
+    assert arcs(load_graph(path, directed=True)[0]) == [(0, 1), (1, 2)]
     with pytest.raises(GltError, match="needs features and labels"):
         load_dataset(path)
 

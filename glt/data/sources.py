@@ -14,8 +14,10 @@ from glt.data.csv_folder import find_file, read_csv_folder
 from glt.data.dataset import Dataset
 from glt.data.demo import demo_graph
 from glt.data.download import folder_of, resolve_root
+from glt.data.edge_list import read_edge_list
 from glt.data.many import join_graphs
 from glt.data.named import NAMES, PUBLISHED, canonical_name
+from glt.data.pairs import arcs_of_pairs
 from glt.data.published import read_published
 from glt.data.tensor_files import read_npz, read_pt
 from glt.data.tensors import checked_arcs, count_nodes
@@ -54,7 +56,7 @@ def load_graph(
 ) -> tuple[Data, list[str] | None]:
     """Read what `load_dataset` reads, or an edge list, with no need for labels or features.
 
-    Returns the graph with all that came with it, and the user's node ids unless they are 0, 1, ...
+    Returns the graph with all that came with it, and the user's node ids if it has any.
     Many graphs come joined, with `batch`.
     """
     raw = _read(source, data_root, directed, for_training=False, raw_features=False)
@@ -122,7 +124,6 @@ def _read_path(text: str, directed: bool, for_training: bool) -> Unchecked:
             f"Cannot train on {path}: that needs features and labels. Give a .npz file, a .pt "
             "file, or the folder that holds nodes.csv and edges.csv."
         )
-    from glt.data.edge_list import read_edge_list
-
     data, node_ids = read_edge_list(path)
+    data.edge_index = arcs_of_pairs(data.edge_index, data.num_nodes, directed)
     return Unchecked(path.stem, str(path), data, node_ids=node_ids)
