@@ -1,0 +1,241 @@
+"""Both engines against stock PyG with autograd."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+from graphs import small_graph
+from torch.func import functional_call
+from torch.testing import assert_close
+from torch_geometric.nn.models import GCN
+
+import glt
+from glt.data.sources import load_dataset
+from glt.models.source import ModelSource
+from glt.settings import Training
+from glt.training.base import Masks, Recipe, masks_near_one
+from glt.training.sparse.network import Network
+from glt.training.sparse.packing import FIRST, SECOND
+from glt.training.torch_engine import TorchTrainer
+from glt.trial import Trial
+
+HIDDEN = 150  # two full blocks and a part of one
+GRAPHS = {
+    "plain": small_graph(),
+    "awkward": small_graph(awkward=True),
+    "dense features": small_graph().update({"x": torch.linspace(0, 999, 6300).sin().view(90, 70)}),
+    "several slices": small_graph(nodes=2400, edges=5000, features=20),
+}
+RECIPE = Recipe(epochs=5, lr=0.01, weight_decay=5e-4, seed=3, validate=False)
+
+
+def trial_of(data, engine, model="gcn", dropout=0.0, **settings):
+    training = Training(hidden=HIDDEN, dropout=dropout, engine=engine, **settings)
+    return Trial(ModelSource(model), load_dataset(data), training, seed=0)
+
+
+def random_masks(trial, density):
+    generator = torch.Generator().manual_seed(1)
+
+    def thin(mask, share):
+        return torch.rand(mask.shape, generator=generator) < share
+
+    weights = {name: thin(mask, density) for name, mask in trial.dense.weights.items()}
+    if density < 1 and FIRST in weights:  # units without inputs or outputs, and unused features
+        weights[FIRST][:7] = weights[SECOND][:, 5:12] = weights[FIRST][:, 3:6] = False
+    return Masks(thin(trial.dense.edges, 0.7), weights)
+
+
+def stock_logits(trial, weights, masks, soft_edges=None):
+    data, arcs = trial.data, trial.pairing.arcs_of(masks.edges)
+    weight = data.get("edge_weight", torch.ones(data.num_edges))
+    if soft_edges is not None:
+        weight = weight * torch.cat([soft_edges.abs(), torch.ones(1)])[trial.pairing.edge_of_arc]
+    model = GCN(data.num_features, HIDDEN, 2, trial.outputs, bias=False)
+    return functional_call(model, weights, (data.x, data.edge_index[:, arcs], weight[arcs]))
+
+
+def stock_loss(trial, logits):
+    return F.cross_entropy(logits[trial.data.train_mask], trial.data.y[trial.data.train_mask])
+
+
+def times(weights, masks):
+    return {name: weights[name] * mask for name, mask in masks.items()}
+
+
+def learnable(tensors):
+    return {name: tensor.clone().requires_grad_() for name, tensor in tensors.items()}
+
+
+@pytest.fixture(params=[(g, e) for g in GRAPHS for e in ("sparse", "torch")], ids=str)
+def trial(request):
+    return trial_of(GRAPHS[request.param[0]], request.param[1])
+
+
+@pytest.fixture(params=[1.0, 0.4, 0.02])
+def masks(request, trial):
+    return random_masks(trial, request.param)
+
+
+def test_logits(trial, masks):
+    weights = times(trial.initial, masks.weights)
+    expected = stock_logits(trial, weights, masks)
+    assert_close(trial.trainer.predict(weights, masks.edges), expected, atol=1e-6, rtol=1e-5)
+
+
+def test_gradients_of_weights_and_edges(trial, masks):
+    weights = learnable(times(trial.initial, masks.weights))
+    edges = masks.edges.float().requires_grad_()
+    targets = torch.rand(trial.data.num_nodes, 3, generator=torch.Generator().manual_seed(0))
+    targets[::3] = 0
+    logits = stock_logits(trial, weights, masks, edges)
+    (-(targets * logits.log_softmax(1)).sum() / targets.sum()).backward()
+
+    found = trial.trainer.gradients(times(trial.initial, masks.weights), masks, targets)
+    assert_close(found.edges, edges.grad, atol=1e-8, rtol=1e-4)
+    for name, mask in masks.weights.items():
+        assert_close(found.weights[name], weights[name].grad * mask, atol=1e-8, rtol=1e-4)
+
+
+def test_weights_after_several_steps(trial, masks):
+    weights = learnable(times(trial.initial, masks.weights))
+    adam = torch.optim.Adam(weights.values(), RECIPE.lr, weight_decay=RECIPE.weight_decay)
+    for _ in range(RECIPE.epochs):
+        adam.zero_grad()
+        stock_loss(trial, stock_logits(trial, times(weights, masks.weights), masks)).backward()
+        adam.step()
+    assert_close(trial.trainer.fit(trial.initial, masks, RECIPE).state, weights, atol=5e-5, rtol=0)
+
+
+def test_learned_masks_after_several_steps(trial, masks):
+    s1, s2, start = 1e-4, 1e-5, masks_near_one(masks, RECIPE.seed)
+    weights, soft = learnable(times(trial.initial, masks.weights)), learnable(start.weights)
+    edges = start.edges.requires_grad_()
+    everything = [*weights.values(), *soft.values(), edges]
+    adam = torch.optim.Adam(everything, RECIPE.lr, weight_decay=RECIPE.weight_decay)
+    for _ in range(RECIPE.epochs):
+        adam.zero_grad()
+        loss = stock_loss(trial, stock_logits(trial, times(weights, soft), masks, edges))
+        (loss + s1 * edges.abs().sum() + s2 * sum(m.abs().sum() for m in soft.values())).backward()
+        adam.step()
+    found = trial.trainer.learn_masks(trial.initial, masks, RECIPE, s1, s2)
+    assert_close(found.edges, edges.detach(), atol=5e-5, rtol=0)
+    assert_close(found.weights, soft, atol=5e-5, rtol=0)
+
+
+def sparse_network(trial, masks, **soft):
+    engine, everyone = trial.trainer, np.ones(trial.data.num_nodes, bool)
+    labels = engine.labels.numpy()
+    return Network(engine.x, engine.arcs, trial.initial, masks, labels, everyone, **soft)
+
+
+def test_mask_gradients_where_masks_are_negative():
+    from glt.training.sparse.adam import BETA1, step_number
+    from glt.training.sparse.packing import unpack
+
+    trial = trial_of(GRAPHS["awkward"], "sparse")
+    masks = random_masks(trial, 0.4)
+    torch.manual_seed(0)
+    soft = learnable({name: torch.randn(m.shape) * m for name, m in masks.weights.items()})
+    edges = torch.randn(masks.edges.shape) * masks.edges
+    network = sparse_network(
+        trial, masks, soft_edges=edges, soft_weights={k: v.detach() for k, v in soft.items()}
+    )
+    network.forward()
+    loss = network.backward(step_number(1, 0.01, 0.0))
+
+    logits = stock_logits(trial, times(trial.initial, soft), masks, edges.requires_grad_())
+    expected = stock_loss(trial, logits)
+    expected.backward()
+    assert loss == pytest.approx(expected.item(), rel=1e-5)
+    assert_close(torch.tensor(network.edge_gradient()[: len(edges)]), edges.grad, atol=1e-7, rtol=1e-4)
+    first_moments = unpack(network.layout, network.weight_masks.mean, trial.initial)
+    for name, mask in masks.weights.items():
+        assert_close(first_moments[name] / (1 - BETA1), soft[name].grad * mask, atol=1e-8, rtol=1e-4)
+
+
+@pytest.mark.parametrize("dropout", [0.5, 0.2, 0.9])
+def test_dropout_rate_scale_and_gradient(dropout):
+    trial = trial_of(GRAPHS["several slices"], "sparse")
+    network = sparse_network(trial, trial.dense, keep_gradients=True)
+
+    def hidden_units(rate, key):
+        network.forward(rate, key)
+        return torch.tensor(np.concatenate(network.work.dropped, axis=1)[:, :HIDDEN])
+
+    whole, other, dropped = hidden_units(0, 1), hidden_units(dropout, 10**9), hidden_units(dropout, 7)
+    kept, kept_before = dropped[whole > 0] > 0, other[whole > 0] > 0
+    assert kept.float().mean() == pytest.approx(1 - dropout, abs=0.01)
+    assert (kept & kept_before).float().mean() == pytest.approx((1 - dropout) ** 2, abs=0.01)
+    assert_close(dropped[dropped > 0], whole[dropped > 0] / (1 - dropout))
+
+    from glt.training.sparse.adam import Step
+    from glt.training.sparse.packing import unpack
+
+    model, data = GCN(20, HIDDEN, 2, 3, bias=False), trial.data
+    model.load_state_dict(trial.initial)
+    hidden = model.convs[0](data.x, data.edge_index) * (dropped > 0) / (1 - dropout)
+    stock_loss(trial, model.convs[1](hidden, data.edge_index)).backward()
+    network.backward(Step(0.0, 0.0, 0.0))
+    found = unpack(network.layout, network.weight_gradient(), trial.initial)
+    assert_close(found, {k: p.grad for k, p in model.named_parameters()}, atol=1e-7, rtol=1e-4)
+
+
+@pytest.mark.parametrize("engine", ["sparse", "torch"])
+def test_the_first_best_validation_epoch_is_kept(engine):
+    trial = trial_of(GRAPHS["plain"], engine)
+    by_epoch = [
+        trial.trainer.fit(trial.initial, trial.dense, replace(RECIPE, epochs=n)).state
+        for n in range(1, 13)
+    ]
+    scores = [trial.score(stock_logits(trial, w, trial.dense), "val_mask") for w in by_epoch]
+    fitted = trial.trainer.fit(trial.initial, trial.dense, replace(RECIPE, epochs=12, validate=True))
+    assert fitted.val_score == max(scores) > min(scores)
+    assert_close(fitted.state, by_epoch[scores.index(max(scores))], atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("pruner", ["ugs", "guided"])
+def test_the_thread_count_changes_nothing(pruner):
+    from graphs import same_tickets
+
+    before, runs = torch.get_num_threads(), []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        runs.append(glt.search("demo", pruner=pruner, rounds=2, epochs=10, hidden=200))
+    torch.set_num_threads(before)
+    assert same_tickets(*runs)
+
+
+@pytest.mark.parametrize("model", ["sage", "gin"])
+@pytest.mark.parametrize("graph", ["plain", "awkward"])
+def test_sparse_forward_equals_the_stock_model(model, graph):
+    trial = trial_of(GRAPHS[graph], "torch", model, layers=3)
+    module = copy.deepcopy(trial.trainer.model)
+    stock = TorchTrainer(module, trial.data, trial.settings, "class", built_in=False)
+    assert trial.trainer.features and not stock.features
+    masks, targets = random_masks(trial, 0.5), F.one_hot(GRAPHS[graph].y).float()
+    assert_close(*(t.predict(trial.initial, masks.edges) for t in (trial.trainer, stock)))
+    assert_close(*(t.gradients(trial.initial, masks, targets) for t in (trial.trainer, stock)))
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+@pytest.mark.parametrize("model", ["gcn", "gat", "sage"])
+@pytest.mark.parametrize("pruner", ["ugs", "guided"])
+def test_a_cuda_run_opens_on_the_cpu(model, pruner, tmp_path):
+    options = {"model": model, "pruner": pruner, "rounds": 2, "epochs": 20, "controls": True}
+    glt.search("demo", device="cuda", out=tmp_path, **options)
+    ticket = glt.load(tmp_path).ticket(round=2)
+    data = ticket.data()
+    assert {tensor.device.type for tensor in ticket.trained_state.values()} == {"cpu"}
+    right = ticket.model()(data.x, data.edge_index).argmax(1) == data.y
+    assert right[data.test_mask].float().mean() == pytest.approx(ticket.result["test_score"], abs=0.01)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_cuda_gives_the_cpu_gradients():
+    cpu, gpu = (trial_of(GRAPHS["awkward"], "torch", device=d) for d in ("cpu", "cuda"))
+    masks, targets = random_masks(cpu, 0.4), F.one_hot(GRAPHS["awkward"].y).float()
+    assert_close(*(t.trainer.gradients(cpu.initial, masks, targets) for t in (cpu, gpu)))
