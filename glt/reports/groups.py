@@ -1,0 +1,158 @@
+"""Which runs may be compared, which may be pooled, and labels that say what differs."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from glt.runs.run import Run
+from glt.runs.store import Row
+from glt.settings import Reading, Training, names_of
+
+Config = dict[str, Any]
+T = TypeVar("T")
+
+SETUP = ["kind", "dataset", "data_fingerprint", "model", "model_fingerprint"]
+SETUP += names_of(Reading, Training)
+# These say which results a run has, but change none of them.
+EXTENT = ("seeds", "controls", "rewire", "edges", "format_version", "versions")
+TARGETS = {"edge_rate": "graph_sparsity", "weight_rate": "weight_sparsity"}
+# Unlike the rates, these cannot be read off a curve, so they are named even beside another pruner.
+UNSEEN = ("weight_pruner", "s1", "s2", "rewind_epoch", "prune_at_init")
+
+
+@dataclass
+class Series:
+    """Runs that differ only in their seeds: one line of a plot, one row of a table."""
+
+    label: str
+    runs: list[Run]
+
+    @property
+    def config(self) -> Config:
+        return self.runs[0].config
+
+    @cached_property
+    def results(self) -> list[Row]:
+        return self._pooled("results")
+
+    @cached_property
+    def controls(self) -> list[Row]:
+        return self._pooled("controls")
+
+    @cached_property
+    def rounds(self) -> list[list[Row]]:
+        """For each finished round of a search, the rows of the seeds that reached it."""
+        return group_by(self.results, lambda row: row["round"])
+
+    @cached_property
+    def winners(self) -> list[Row]:
+        """Of the finished seeds only, since a later round may still win in the others."""
+        last = [
+            (run, row) for run in self.runs for row in run.rows() if row["round"] == self.last_round
+        ]
+        return list({row["seed"]: run.winner(row["seed"]) for run, row in last[::-1]}.values())
+
+    @property
+    def last_round(self) -> int:
+        return self.config["rounds"]
+
+    @property
+    def seeds(self) -> set[int]:
+        """The seeds asked for, finished or not."""
+        return {seed for run in self.runs for seed in run.config["seeds"]}
+
+    def _pooled(self, table: str) -> list[Row]:
+        """Where two runs hold the same seed, the first one given counts."""
+        rows: dict[tuple[Any, ...], Row] = {}
+        place = ("round", "control") if self.config["kind"] == "search" else ("rewire", "edges")
+        for run in self.runs:
+            for row in run.rows(table):
+                rows.setdefault((row["seed"], *map(row.get, place)), row)
+        return sorted(rows.values(), key=lambda row: (row.get("round", 0), row["seed"]))
+
+
+@dataclass
+class Panel:
+    """Series on the same data, model and training settings. Only these are ever compared."""
+
+    setting: str  # what sets it apart from other panels of its dataset and model
+    series: list[Series]
+
+    @property
+    def config(self) -> Config:
+        return self.series[0].config
+
+    @property
+    def title(self) -> str:
+        return _with(f"{self.config['dataset']}, {self.config['model']}", self.setting)
+
+
+def panels_of(runs: Sequence[Run]) -> list[Panel]:
+    groups = group_by(runs, lambda run: _setup(run.config))
+    setups = [_setup(group[0].config) for group in groups]
+    panels = []
+    for group, setup in zip(groups, setups, strict=True):
+        alike = [s for s in setups if all(s[k] == setup[k] for k in ("kind", "dataset", "model"))]
+        panels.append(Panel(_describe(setup, _differing(alike)), _series_of(group)))
+    return panels
+
+
+def group_by(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
+    """In order of first appearance. A key is anything that JSON can hold."""
+    groups: dict[str, list[T]] = {}
+    for item in items:
+        groups.setdefault(json.dumps(key(item), sort_keys=True), []).append(item)
+    return list(groups.values())
+
+
+def _series_of(runs: list[Run]) -> list[Series]:
+    groups = group_by(runs, lambda run: _method(run.config))
+    methods = [_method(group[0].config) for group in groups]
+    series = []
+    for group, method in zip(groups, methods, strict=True):
+        name, config = method.get("pruner", ""), group[0].config
+        keys = _differing([other for other in methods if other.get("pruner", "") == name])
+        usual = ["weight_pruner"] if method.get("weight_pruner") in (name, "ugs") else []
+        keys += [k for k in _differing(methods) if k in UNSEEN and k not in keys + usual]
+        # Name a rate as it was given: by its target, if it had one.
+        keys = [TARGETS[k] if config.get(TARGETS.get(k, "")) and method[k] else k for k in keys]
+        series.append(Series(_with(name, _describe(config | method, keys)), group))
+    return series
+
+
+def _setup(config: Config) -> Config:
+    return {key: config.get(key) for key in SETUP}
+
+
+def _method(config: Config) -> Config:
+    """The settings that shape the pruning or rewiring, with tables of options spread out."""
+    method: Config = {}
+    for key, value in config.items():
+        if key in (*SETUP, *EXTENT, *TARGETS.values(), "rounds_at_init"):
+            continue
+        if isinstance(value, dict):
+            owner = "weight " if key == "weight_pruner_options" else " "
+            method |= {owner + option: setting for option, setting in value.items()}
+        else:
+            method[key] = float(f"{value:.12g}") if isinstance(value, float) else value
+    return method
+
+
+def _differing(configs: list[Config]) -> list[str]:
+    keys = dict.fromkeys(key for config in configs for key in config)
+    return [k for k in keys if any(config.get(k) != configs[0].get(k) for config in configs)]
+
+
+def _describe(config: Config, keys: list[str]) -> str:
+    def said(key: str, value: Any) -> str:
+        if key.endswith("_fingerprint"):
+            return f"{key.removesuffix('_fingerprint')} {str(value)[:8]}"
+        return f"{key.strip()}={f'{value:.12g}' if isinstance(value, float) else value}"
+
+    return ", ".join(said(key, config[key]) for key in keys if key in config)
+
+
+def _with(name: str, details: str) -> str:
+    return f"{name} ({details})" if name and details else name or details

@@ -1,0 +1,77 @@
+"""Plots of runs, as files. The caller's matplotlib settings are neither used nor changed."""
+
+import io
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+
+from glt.errors import GltError
+from glt.files import write_atomically
+from glt.reports.curves import draw_searches
+from glt.reports.dots import draw_evaluations
+from glt.reports.groups import Panel, panels_of
+from glt.reports.sheet import Sheet, style_of
+from glt.runs.run import Run
+
+# Without a date in it, the same runs give the same file.
+METADATA: dict[str, dict[str, Any]] = {
+    "png": {},
+    "svg": {"Date": None},
+    "pdf": {"CreationDate": None},
+}
+DPI, MOST_PIXELS = 130, 60_000
+LOOK: dict[Any, Any] = {
+    "font.size": 9,
+    "text.parse_math": False,  # a $ in a name is a dollar
+    "lines.markersize": 3.5,
+    "lines.linewidth": 1.4,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#E6E6E6",
+    "legend.frameon": False,
+    "legend.borderpad": 0.2,
+    "legend.borderaxespad": 0,
+    "legend.handlelength": 2.8,
+    "legend.columnspacing": 1.4,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.hashsalt": "glt",
+}
+
+
+def save_plot(runs: Sequence[Run], out: Path) -> None:
+    """Draw the runs as PNG, SVG or PDF, by the ending of `out`."""
+    ending = out.suffix.lower().removeprefix(".")
+    if ending not in METADATA:
+        raise GltError(f"Cannot draw {out}. End it in .png, .svg or .pdf.")
+    panels = [p for p in panels_of(runs) if any(series.results for series in p.series)]
+    if not panels:
+        raise GltError("There is nothing to draw: no run has a result yet. Run them again.")
+    write_atomically(out, render(panels, styles_for(panels), ending))
+
+
+def styles_for(panels: list[Panel]) -> dict[str, dict[str, Any]]:
+    """A label looks the same in every panel."""
+    labels = dict.fromkeys(s.label for panel in panels for s in panel.series if s.label)
+    return {label: style_of(number) for number, label in enumerate(labels)}
+
+
+def render(panels: list[Panel], styles: dict[str, dict[str, Any]], ending: str) -> bytes:
+    picture = io.BytesIO()
+    with matplotlib.rc_context():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(LOOK)
+        sheet = Sheet()
+        for panel in panels:
+            if panel.config["kind"] == "search":
+                draw_searches(sheet, panel, styles)
+            else:
+                draw_evaluations(sheet, panel)
+        figure = sheet.finish()
+        dpi = min(DPI, MOST_PIXELS / figure.get_figheight())
+        figure.savefig(picture, format=ending, dpi=dpi, metadata=METADATA[ending])
+    return picture.getvalue()

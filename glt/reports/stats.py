@@ -1,0 +1,54 @@
+"""Means over seeds, and paired differences."""
+
+import math
+import statistics
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from glt.runs.store import Row
+
+CONFIDENCE = 0.95
+
+
+class Spread(NamedTuple):
+    mean: float
+    deviation: float | None  # the sample's; one seed has none
+    n: int
+
+
+class Difference(NamedTuple):
+    mean: float
+    margin: float | None  # half the width of the confidence interval; one pair has none
+    n: int
+
+
+def spread(values: Iterable[float]) -> Spread:
+    sample = list(values)
+    mean, n = statistics.fmean(sample), len(sample)
+    squares = math.fsum((value - mean) ** 2 for value in sample)
+    return Spread(mean, math.sqrt(squares / (n - 1)) if n > 1 else None, n)
+
+
+def spread_of(rows: list[Row], column: str = "test_score") -> Spread:
+    return spread(row[column] for row in rows)
+
+
+def paired(rows: list[Row], baseline: list[Row], column: str = "test_score") -> Difference | None:
+    """`rows` minus `baseline` on the seeds that both have, with Student's t interval."""
+    from scipy.special import stdtrit
+
+    base = {row["seed"]: row[column] for row in baseline}
+    differences = [row[column] - base[row["seed"]] for row in rows if row["seed"] in base]
+    if not differences:
+        return None
+    mean, deviation, n = spread(differences)
+    if deviation is None:
+        return Difference(mean, None, n)
+    return Difference(mean, float(stdtrit(n - 1, (1 + CONFIDENCE) / 2)) * deviation / n**0.5, n)
+
+
+def unit_of(metric: str) -> tuple[int, str]:
+    """The factor that scores are shown with, and the name of the result."""
+    if metric == "mae":
+        return 1, "MAE"
+    return 100, {"roc-auc": "ROC-AUC", "macro-f1": "macro F1"}.get(metric, metric) + " (%)"
