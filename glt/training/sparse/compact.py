@@ -7,7 +7,8 @@ from torch_geometric.data import Data
 
 from glt.errors import GltError
 from glt.training.base import Masks, Tensors
-from glt.training.sparse.graph import Rows, all_arcs, nonzero_rows
+from glt.training.sparse.features import Rows, nonzero_rows
+from glt.training.sparse.graph import all_arcs
 from glt.training.sparse.machine import torch_threads
 from glt.training.sparse.network import Network
 from glt.training.sparse.packing import FIRST, SECOND
@@ -44,12 +45,11 @@ class CompactGCN(torch.nn.Module):
             raise GltError(f"x is {list(x.shape)}, but this ticket needs {list(self.shape)}.")
         x = x.detach().float().cpu()
         if x.layout == torch.strided:
-            self.network.x = nonzero_rows(x.contiguous().numpy())
+            rows = nonzero_rows(x.contiguous().numpy())
         else:
             x = x.to_sparse_csr()
             starts, columns = x.crow_indices().numpy(), x.col_indices().numpy()
-            self.network.x = Rows(
-                starts.astype(np.uint64), columns.astype(np.uint32), x.values().numpy()
-            )
+            rows = Rows(starts.astype(np.uint64), columns.astype(np.uint32), x.values().numpy())
+        self.network.read(rows)
         self.network.forward()
         return torch.from_numpy(self.network.logits())

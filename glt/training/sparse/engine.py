@@ -10,7 +10,8 @@ from torch_geometric.data import Data
 from glt.training.base import Fitted, Masks, Recipe, Tensors, Trainer, diverged, masks_near_one
 from glt.training.metrics import score
 from glt.training.sparse.adam import Step, step_number
-from glt.training.sparse.graph import all_arcs, nonzero_rows
+from glt.training.sparse.features import nonzero_rows
+from glt.training.sparse.graph import all_arcs
 from glt.training.sparse.machine import Array, torch_threads
 from glt.training.sparse.network import Network
 from glt.training.sparse.packing import unpack

@@ -3,25 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import prange
-from numba.cpython.unsafe.numbers import trailing_zeros
 from torch_geometric.data import Data
 from torch_geometric.utils import add_remaining_self_loops
 
 from glt.edges import pair_arcs
-from glt.training.sparse.lanes import WIDTH, load, nonzero_bits
-from glt.training.sparse.machine import Array, inner, kernel, parallel_kernel
-
-# Nodes per slice of Xᵀ: few enough that their gradients stay in the L2 cache.
-SLICE = 1024
-
-
-class Rows(NamedTuple):
-    """A CSR matrix. Unsigned indices spare numba its checks for negative ones."""
-
-    starts: Array
-    columns: Array
-    values: Array
+from glt.training.sparse.features import Rows
+from glt.training.sparse.machine import Array, kernel
 
 
 class Arcs(NamedTuple):
@@ -70,7 +57,13 @@ def adjacency_of(arcs: Arcs, num_nodes: int) -> Rows:
     return Rows(starts, arcs.source, np.empty_like(arcs.weight))
 
 
-def field_of(arcs: Arcs, taught: Array, scored: Array) -> Field:
+def field_of(arcs: Arcs, taught: Array, scored: Array, feature_counts: Array) -> Field:
+    """Nodes that take the same branches stand together, which lets the processor predict them."""
+
+    def listed(nodes: Array, *keys: Array) -> Array:
+        found = np.flatnonzero(nodes).astype(np.uint32)
+        return found[np.lexsort([key[found] for key in keys])] if keys else found
+
     def senders(receivers: Array) -> Array:
         found = np.zeros_like(receivers)
         found[arcs.source[receivers[arcs.target]]] = True
@@ -78,62 +71,18 @@ def field_of(arcs: Arcs, taught: Array, scored: Array) -> Field:
 
     feeds_loss, feeds_score = senders(taught), senders(scored)
     hidden = feeds_loss | feeds_score
-    sets = (taught, feeds_loss, senders(feeds_loss), scored, feeds_score, hidden, senders(hidden))
-    lists = [np.flatnonzero(nodes).astype(np.uint32) for nodes in sets]
-    return Field._make([*lists, feeds_loss, feeds_score])
-
-
-@parallel_kernel
-def nonzero_rows(x: Array) -> Rows:
-    starts = np.zeros(len(x) + 1, np.uint64)
-    for node in prange(len(x)):
-        starts[node + 1] = _count_nonzero(x[node])
-    starts = np.cumsum(starts)
-    columns, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
-    for node in prange(len(x)):
-        _copy_nonzero(x[node], columns[starts[node] :], values[starts[node] :])
-    return Rows(starts, columns, values)
-
-
-@inner
-def _count_nonzero(row: Array) -> int:
-    count = np.int32(0)
-    for f in range(len(row)):
-        count = np.int32(count + (row[f] != 0))
-    return count  # type: ignore[return-value]
-
-
-@inner
-def _copy_nonzero(row: Array, columns: Array, values: Array) -> None:
-    k, whole = 0, len(row) // WIDTH
-    for part in range(whole):
-        bits = nonzero_bits(load(row, part))
-        while bits:
-            f = part * WIDTH + np.int64(trailing_zeros(bits))
-            columns[k], values[k] = f, row[f]
-            k, bits = k + 1, bits & (bits - np.uint64(1))
-    for f in range(whole * WIDTH, len(row)):
-        if row[f] != 0:
-            columns[k], values[k] = f, row[f]
-            k += 1
-
-
-@kernel
-def sliced_transpose(x: Rows, nodes: Array, num_features: int) -> Rows:
-    """X[nodes]ᵀ, in slices of SLICE nodes: row s·num_features + f is feature f in slice s."""
-    slices = max(1, (len(nodes) + SLICE - 1) // SLICE)
-    starts = np.zeros(slices * num_features + 2, np.uint64)
-    for rank, node in enumerate(nodes):
-        for k in range(x.starts[node], x.starts[node + 1]):
-            starts[rank // SLICE * num_features + x.columns[k] + 2] += np.uint64(1)
-    starts = np.cumsum(starts)
-    columns, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
-    for rank, node in enumerate(nodes):
-        for k in range(x.starts[node], x.starts[node + 1]):
-            cursor = rank // SLICE * num_features + x.columns[k] + 1
-            columns[starts[cursor]], values[starts[cursor]] = node, x.values[k]
-            starts[cursor] += np.uint64(1)
-    return Rows(starts[:-1], columns, values)
+    degree = np.bincount(arcs.target)
+    return Field(
+        taught=listed(taught, degree),
+        taught_hidden=listed(feeds_loss, degree),
+        taught_inputs=listed(senders(feeds_loss)),
+        scored=listed(scored),
+        scored_hidden=listed(feeds_score),
+        hidden=listed(hidden, degree, feeds_loss, feeds_score),
+        inputs=listed(senders(hidden), feature_counts),
+        feeds_loss=feeds_loss,
+        feeds_score=feeds_score,
+    )
 
 
 @kernel

@@ -10,7 +10,8 @@ import numpy as np
 from numba import prange
 
 from glt.training.sparse.adam import Learned, Step, update_weights
-from glt.training.sparse.graph import Field, Rows
+from glt.training.sparse.features import Rows
+from glt.training.sparse.graph import Field
 from glt.training.sparse.lanes import dot, fma, load, store, where_bit, where_positive, zeros
 from glt.training.sparse.machine import (
     FLUSH_DENORMALS,
@@ -90,8 +91,8 @@ def forward_block(
     classes = train_part.shape[1]
     w2 = tile[len(tile) - 1 - classes :]
     scale = (1 << CHANCE_BITS) / dropout.keep
-    for node in field.inputs:
-        store(projected, node, row_times(x, node, tile, zeros()))
+    for rank in range(len(field.inputs)):
+        store(projected, field.inputs[rank], row_times(x, rank, tile, zeros()))
     for node in field.hidden:
         hidden = row_times(adjacency, node, projected, zeros())
         hidden = where_positive(hidden, hidden)
@@ -136,7 +137,7 @@ def backward_block(
             )
             if len(work.arc_gradients):
                 work.arc_gradients[block, a] = dot(d_hidden, load(projected, source))
-    for first_row in range(0, len(xt.starts) - 1, features):
+    for first_row in range(0, len(xt.starts) - 1, max(features, 1)):
         for f in range(features):
             total = load(d_tile, f) if first_row else zeros()
             store(d_tile, f, row_times(xt, first_row + f, d_projected, total))
@@ -165,7 +166,7 @@ def backward(
     step: Step,
     s2: float,
 ) -> None:
-    """Each block's gradient and, while that is still in the cache, its Adam step (unless size 0)."""
+    """Each block's gradient and, while that is in the cache, its Adam step, unless of size 0."""
     threads = len(work.buffers)
     for thread in prange(threads):
         mode = swap_float_mode(FLUSH_DENORMALS)

@@ -4,7 +4,7 @@ import numpy as np
 from torch import Tensor
 
 from glt.training.base import Masks, Tensors
-from glt.training.sparse import graph, hidden, output, packing
+from glt.training.sparse import features, graph, hidden, output, packing
 from glt.training.sparse.adam import Step, learned, update_edge_mask
 from glt.training.sparse.lanes import WIDTH
 from glt.training.sparse.machine import Array, aligned_zeros, thread_count
@@ -19,7 +19,7 @@ class Network:
 
     def __init__(
         self,
-        x: graph.Rows,
+        x: features.Rows,
         arcs: graph.Arcs,
         state: Tensors,
         masks: Masks,
@@ -30,11 +30,22 @@ class Network:
         keep_gradients: bool = False,
     ) -> None:
         nodes, classes = targets.shape
-        features = state[packing.FIRST].size(1)
+        live = packing.live_features(masks.weights)
         self.arcs = graph.surviving_arcs(arcs, masks.edges.numpy())
-        self.field = graph.field_of(self.arcs, targets.any(axis=1), scored)
+        self.field = graph.field_of(
+            self.arcs, targets.any(axis=1), scored, features.counts_per_node(x, live)
+        )
         self.targets = targets[self.field.taught] / targets.sum(dtype=np.float64).astype(np.float32)
-        self.x, self.xt = x, graph.sliced_transpose(x, self.field.taught_inputs, features)
+
+        # Features go from rare to common, so that the rows of Xᵀ have predictable lengths.
+        taught_inputs = self.field.taught_inputs
+        by_count = features.counts_per_feature(x, taught_inputs, len(live)).argsort(kind="stable")
+        used = by_count[live[by_count]]
+        self.tile_row = np.full(len(live), -1)
+        self.tile_row[used] = np.arange(len(used))
+        self.read(x)
+        taught_x = features.select(x, taught_inputs, self.tile_row)
+        self.xt = features.sliced_transpose(taught_x, taught_inputs, len(used))
 
         self.num_edges, self.learns_edges = len(masks.edges), soft_edges is not None
         self.edge_mask = learned(aligned_zeros(self.num_edges // WIDTH + 1, WIDTH))
@@ -44,14 +55,14 @@ class Network:
         self.adjacency, self.roots = graph.adjacency_of(self.arcs, nodes), aligned_zeros(nodes)
         graph.normalise(self.arcs, self.edge_values, self.adjacency, self.roots)
 
-        self.layout = packing.lay_out(masks.weights)
+        self.layout = packing.lay_out(masks.weights, used)
         in_use = packing.pack(self.layout, state)
         self.weights, self.weight_masks = learned(in_use), learned(aligned_zeros(0, WIDTH))
         if soft_weights is not None:
             self.weight_masks = learned(packing.pack(self.layout, soft_weights))
             in_use = in_use * self.weight_masks.values
 
-        blocks, tile_rows = len(self.layout.starts) - 1, features + classes + 1
+        blocks, tile_rows = len(self.layout.starts) - 1, len(used) + classes + 1
         threads = min(thread_count(), blocks)
         self.work = hidden.Work(
             tiles=aligned_zeros(blocks, tile_rows, WIDTH),
@@ -66,6 +77,9 @@ class Network:
             buffers=aligned_zeros(threads, 2, WIDTH),
         )
         packing.fill_tiles(self.layout, in_use, self.work.tiles)
+
+    def read(self, x: features.Rows) -> None:
+        self.x = features.select(x, self.field.inputs, self.tile_row)
 
     def forward(self, dropout: float = 0.0, key: int = 0) -> None:
         keep = max(1, round((1 - dropout) * 2**hidden.CHANCE_BITS))

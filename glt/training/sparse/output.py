@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from glt.training.sparse.graph import Field, Rows
+from glt.training.sparse.features import Rows
+from glt.training.sparse.graph import Field
 from glt.training.sparse.hidden import Work
 from glt.training.sparse.machine import FLUSH_DENORMALS, Array, kernel, swap_float_mode
 

@@ -1,7 +1,7 @@
 """The surviving weights, laid out for the kernels.
 
 Hidden units are independent until the output, so they are split into blocks of WIDTH. A block's
-*tile* has a lane per unit and a row per feature (W₁), then per class (W₂), then one spare row.
+*tile* has a lane per unit, and a row per live feature (W₁) and per class (W₂), and a spare row.
 Adam keeps only the survivors, *packed* in rows of WIDTH, and copies them into the tiles.
 Units that lost all their inputs or all their outputs get no lane. Their other weights still decay,
 so they stay packed, and point at the spare row, whose gradient is zero.
@@ -25,36 +25,47 @@ class Layout(NamedTuple):
     origin: Array  # [rows, WIDTH]: its index in W₁ and W₂ laid end to end; padding comes after
 
 
-def lay_out(weight_masks: Tensors) -> Layout:
+def live_features(weight_masks: Tensors) -> Array:
+    return weight_masks[FIRST].numpy().any(axis=0)
+
+
+def lay_out(weight_masks: Tensors, features: Array) -> Layout:
+    """`features` lists the live ones, in the order of the tiles' rows."""
     first, second = weight_masks[FIRST].numpy(), weight_masks[SECOND].numpy()
     alive = first.any(axis=1) & second.any(axis=0)
     survivors = np.count_nonzero(first) + np.count_nonzero(second)
-    return _lay_out(first, second, np.flatnonzero(alive), np.flatnonzero(~alive), survivors)
+    live, dead = np.flatnonzero(alive), np.flatnonzero(~alive)
+    return _lay_out(first, second, features, live, dead, survivors)
 
 
 @kernel
-def _lay_out(first: Array, second: Array, live: Array, dead: Array, survivors: int) -> Layout:
-    (hidden, features), classes = first.shape, len(second)
-    blocks, spare = max(1, (len(live) + WIDTH - 1) // WIDTH), (features + classes) * WIDTH
+def _lay_out(
+    first: Array, second: Array, features: Array, live: Array, dead: Array, survivors: int
+) -> Layout:
+    blocks = max(1, (len(live) + WIDTH - 1) // WIDTH)
+    spare, padding = (len(features) + len(second)) * WIDTH, first.size + second.size
     room = (survivors // WIDTH + blocks + 1) * WIDTH
-    place = np.full(room, spare, np.uint32)
-    origin = np.full(room, first.size + second.size, np.uint32)
-    starts = np.zeros(blocks + 1, np.int64)
-    n = 0
+    place, origin = np.empty(room, np.uint32), np.empty(room, np.uint32)
+    on = np.concatenate((first.ravel(), second.ravel()))
+    starts, n = np.zeros(blocks + 1, np.int64), 0
     for block in range(blocks):
         for units, has_lanes in (
             (live[block * WIDTH : (block + 1) * WIDTH], True),
             (dead[block::blocks].copy(), False),
         ):
-            for row in range(features + classes):
-                for lane, unit in enumerate(units):
-                    if first[unit, row] if row < features else second[row - features, unit]:
-                        place[n] = row * WIDTH + lane if has_lanes else spare
-                        in_second = first.size + (row - features) * hidden + unit
-                        origin[n] = unit * features + row if row < features else in_second
-                        n += 1
-        starts[block + 1] = (n + WIDTH - 1) // WIDTH
-        n = starts[block + 1] * WIDTH
+            for row in range(len(features) + len(second)):
+                if row < len(features):
+                    offset, stride = features[row], first.shape[1]
+                else:
+                    offset, stride = first.size + (row - len(features)) * len(first), 1
+                for lane in range(len(units)):
+                    place[n] = row * WIDTH + lane if has_lanes else spare
+                    origin[n] = offset + units[lane] * stride
+                    n += on[origin[n]]  # a pruned weight's entry is overwritten by the next
+        while n % WIDTH:
+            place[n], origin[n] = spare, padding
+            n += 1
+        starts[block + 1] = n // WIDTH
     return Layout(starts, place[:n].reshape(-1, WIDTH), origin[:n].reshape(-1, WIDTH))
 
 
