@@ -11,10 +11,15 @@ if TYPE_CHECKING:
     from glt.pruning.base import lowest as lowest
     from glt.pruning.conformance import check_pruner as check_pruner
     from glt.pruning.state import State as State
+    from glt.rewiring import Rewire as Rewire
+    from glt.rewiring import rewire as rewire
+    from glt.rewiring import rewire_with_report as rewire_with_report
+    from glt.rewiring import spectral_gap as spectral_gap
     from glt.runs.run import Run as Run
     from glt.runs.run import load as load
     from glt.runs.ticket import Ticket as Ticket
     from glt.searching import search as search
+    from glt.smoothing import smoothing_test as smoothing_test
 
 # Imported on first use, so that `glt --help` does not wait for torch.
 _HOMES = {
@@ -29,6 +34,11 @@ _HOMES = {
     "load": "glt.runs.run",
     "Ticket": "glt.runs.ticket",
     "search": "glt.searching",
+    "Rewire": "glt.rewiring",
+    "rewire": "glt.rewiring",
+    "rewire_with_report": "glt.rewiring",
+    "spectral_gap": "glt.rewiring",
+    "smoothing_test": "glt.smoothing",
 }
 __all__ = list(_HOMES)
 

@@ -1,5 +1,6 @@
 """The rewiring methods and their options. Light to import, for the command line's sake."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from numbers import Integral
 
@@ -56,12 +57,22 @@ class Rewiring:
             raise GltError(f"temperature must be above 0, not {self.temperature!r}.")
         if self.remove_above is not None and not self.remove_above >= 0:
             raise GltError(f"remove_above must be 0 or more, not {self.remove_above!r}.")
+        if self.method == "eldan-delete" and self.stop and self.refresh > 1:
+            raise GltError("Eldan's proof covers one deletion at a time. With stop, use refresh 1.")
         for option, methods in _USED_BY.items():
             if self.method not in methods and getattr(self, option) != getattr(Rewiring, option):
                 raise GltError(
                     f"{self.method} has no option '{option}'; leave it out, or use "
                     f"{' or '.join(methods)}."
                 )
+
+    @property
+    def adds(self) -> bool:
+        return not self.method.endswith("delete")
+
+    def batches(self) -> Iterator[int]:
+        """How many edges to flip after each refresh of the eigenpair."""
+        return (min(self.refresh, left) for left in range(self.edges, 0, -self.refresh))
 
 
 def check_count(name: str, value: object, *, least: int) -> int:

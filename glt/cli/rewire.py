@@ -1,0 +1,104 @@
+"""`glt rewire`."""
+
+import argparse
+import io
+import os
+import sys
+import warnings
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from glt.errors import GltError
+from glt.files import write_atomically
+from glt.spectral.options import METHODS, SCALINGS, Rewiring
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", help="a dataset's name, an edge list, .npz, .pt or a CSV folder")
+    add("--method", required=True, metavar="NAME", help=", ".join(METHODS))
+    add("--edges", required=True, type=int, metavar="N", help="how many edges to delete or add")
+    add("--out", required=True, metavar="FILE", help="FILE.csv for the edges, FILE.pt for a Data")
+    add("--refresh", type=int, metavar="M", help="flips between eigenpair refreshes (default 1)")
+    add(
+        "--scaling",
+        metavar="|".join(SCALINGS),
+        help="the proxy's eigenvector scaling (default: degree to delete, none to add)",
+    )
+    add("--stop", action="store_true", help="stop once no flip should raise the gap")
+    add("--seed", type=int, metavar="N", help="for random-*, fosr and sdrf (default 0)")
+    add("--temperature", type=float, metavar="T", help="of sdrf's softmax (default 0.01)")
+    add("--remove-above", type=float, metavar="C", help="let sdrf delete edges of curvature over C")
+    add("--directed", action="store_true", help="read a file's pairs as arcs, and write arcs")
+    add("--data-root", metavar="DIR", help="where named datasets live (default $GLT_DATA)")
+    add("--overwrite", action="store_true", help="replace an --out that exists, but never DATA")
+
+
+def run(args: argparse.Namespace) -> None:
+    given = {field.name: getattr(args, field.name) for field in fields(Rewiring)}
+    options = {name: value for name, value in given.items() if value is not None}
+    Rewiring(**options)  # refuse bad options before torch is imported
+    out = Path(os.path.expanduser(args.out))
+    _check_out(out, Path(os.path.expanduser(args.data)), args.overwrite)
+
+    from glt.data.sources import load_graph
+    from glt.rewiring import rewire_with_report
+
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: print(f"glt: {message}", file=sys.stderr)
+        data, node_ids = load_graph(args.data, data_root=args.data_root, directed=args.directed)
+    rewired, report = rewire_with_report(data, **options)
+    if out.suffix.lower() == ".csv":
+        content, left_out = _as_csv(rewired, node_ids, args.directed)
+    else:
+        content, left_out = _as_pt(rewired, node_ids), []
+    write_atomically(out, content)
+
+    gap = "Mean spectral gap" if "batch" in data else "Spectral gap"
+    print(f"Deleted {report.deleted.size(1):,} edges and added {report.added.size(1):,}.")
+    if report.shortfall:
+        print(report.shortfall)
+    print(f"{gap}: {report.gap_before:.6g} before, {report.gap_after:.6g} after.")
+    print(f"Wrote {out}")
+    if left_out:
+        print(f"It leaves out {', '.join(left_out)}. An --out that ends in .pt keeps everything.")
+
+
+def _check_out(out: Path, source: Path, overwrite: bool) -> None:
+    inputs = list(source.iterdir()) if source.is_dir() else [source]
+    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
+        raise GltError(f"{out} is the input, which is never overwritten. Choose another --out.")
+    if out.suffix.lower() not in (".csv", ".pt") or out.is_dir():
+        raise GltError(f"--out must be a file that ends in .csv or .pt, not {out}.")
+    if out.exists() and not overwrite:
+        raise GltError(f"{out} exists. Choose another --out, or add --overwrite.")
+
+
+def _as_csv(data: "Data", node_ids: list[str] | None, directed: bool) -> tuple[bytes, list[str]]:
+    """The file's content, and what a list of edges cannot hold."""
+    from glt.data.edge_csv import edges_as_csv
+    from glt.edges import pair_arcs
+
+    arcs = data.edge_index
+    loops = arcs[0] == arcs[1]
+    edges = arcs[:, ~loops] if directed else pair_arcs(arcs, data.num_nodes).edges
+    counts = {
+        "self-loops": int(loops.sum()),
+        "nodes with no edge": data.num_nodes - int(edges.flatten().bincount().count_nonzero()),
+    }
+    left_out = [f"{what} ({count:,})" for what, count in counts.items() if count]
+    return edges_as_csv(edges, node_ids), left_out + sorted({*data.edge_attrs()} - {"edge_index"})
+
+
+def _as_pt(data: "Data", node_ids: list[str] | None) -> bytes:
+    import torch
+
+    if node_ids is not None:
+        data.node_ids = node_ids
+    content = io.BytesIO()
+    torch.save(data, content)
+    return content.getvalue()
