@@ -5,12 +5,15 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from glt.errors import GltError as GltError
+    from glt.evaluation import evaluate as evaluate
     from glt.pruning.base import EdgePruner as EdgePruner
     from glt.pruning.base import ScorePruner as ScorePruner
     from glt.pruning.base import WeightPruner as WeightPruner
     from glt.pruning.base import lowest as lowest
     from glt.pruning.conformance import check_pruner as check_pruner
     from glt.pruning.state import State as State
+    from glt.reports.plot import plot as plot
+    from glt.reports.report import report as report
     from glt.rewiring import Rewire as Rewire
     from glt.rewiring import rewire as rewire
     from glt.rewiring import rewire_with_report as rewire_with_report
@@ -20,6 +23,7 @@ if TYPE_CHECKING:
     from glt.runs.ticket import Ticket as Ticket
     from glt.searching import search as search
     from glt.smoothing import smoothing_test as smoothing_test
+    from glt.sweeps.driver import sweep as sweep
 
 # Imported on first use, so that `glt --help` does not wait for torch.
 _HOMES = {
@@ -34,6 +38,10 @@ _HOMES = {
     "load": "glt.runs.run",
     "Ticket": "glt.runs.ticket",
     "search": "glt.searching",
+    "sweep": "glt.sweeps.driver",
+    "plot": "glt.reports.plot",
+    "report": "glt.reports.report",
+    "evaluate": "glt.evaluation",
     "Rewire": "glt.rewiring",
     "rewire": "glt.rewiring",
     "rewire_with_report": "glt.rewiring",

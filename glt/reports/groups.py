@@ -85,6 +85,10 @@ class Panel:
         return self.series[0].config
 
     @property
+    def has_results(self) -> bool:
+        return any(series.results for series in self.series)
+
+    @property
     def title(self) -> str:
         return _with(f"{self.config['dataset']}, {self.config['model']}", self.setting)
 

@@ -11,6 +11,7 @@ from glt.errors import GltError
 from glt.files import write_atomically
 from glt.reports.curves import draw_searches
 from glt.reports.dots import draw_evaluations
+from glt.reports.find import Sources, find_runs
 from glt.reports.groups import Panel, panels_of
 from glt.reports.sheet import Sheet, style_of
 from glt.runs.run import Run
@@ -43,12 +44,16 @@ LOOK: dict[Any, Any] = {
 }
 
 
+def plot(runs: Sources, out: str | Path) -> None:
+    """Draw runs, given as `Run`s or as the folders of runs and sweeps, to a PNG, SVG or PDF."""
+    save_plot(find_runs(runs), Path(out))
+
+
 def save_plot(runs: Sequence[Run], out: Path) -> None:
-    """Draw the runs as PNG, SVG or PDF, by the ending of `out`."""
     ending = out.suffix.lower().removeprefix(".")
     if ending not in METADATA:
         raise GltError(f"Cannot draw {out}. End it in .png, .svg or .pdf.")
-    panels = [p for p in panels_of(runs) if any(series.results for series in p.series)]
+    panels = [panel for panel in panels_of(runs) if panel.has_results]
     if not panels:
         raise GltError("There is nothing to draw: no run has a result yet. Run them again.")
     write_atomically(out, render(panels, styles_for(panels), ending))

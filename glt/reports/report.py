@@ -1,0 +1,95 @@
+"""`glt.report`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from glt.errors import GltError, unknown_name
+from glt.files import write_atomically
+from glt.reports.find import Sources, find_runs
+from glt.reports.formats import as_csv, as_latex, as_markdown, as_text
+from glt.reports.groups import Panel, panels_of
+from glt.reports.rewiring_table import rewiring_table
+from glt.reports.search_tables import Target, search_tables
+from glt.reports.table import Table
+from glt.runs.run import Run
+from glt.runs.store import TABLES
+from glt.settings import FRACTION, checked
+
+Sparsities = float | Sequence[float]
+
+
+def _as_html(tables: list[Table]) -> str:
+    from glt.reports.page import as_html  # it alone needs matplotlib
+
+    return as_html(tables)
+
+
+FORMATS = {".md": as_markdown, ".csv": as_csv, ".tex": as_latex, ".html": _as_html, ".txt": as_text}
+
+
+def report(
+    runs: Sources,
+    out: str | Path | None = None,
+    *,
+    graph_sparsity: Sparsities = (),
+    weight_sparsity: Sparsities = (),
+    baseline: str | None = None,
+) -> str:
+    """Compare runs, given as `Run`s or as the folders of runs and sweeps.
+
+    Returns the tables as text, and writes them to `out` in the format that its ending names.
+    Scores are given at the rounds nearest the named sparsities, or else at the last round.
+    """
+    path = None if out is None else _checked_out(Path(out))
+    tables = report_tables(find_runs(runs), graph_sparsity, weight_sparsity, baseline)
+    if path is not None:
+        write_atomically(path, FORMATS[path.suffix.lower()](tables).encode())
+    return as_text(tables)
+
+
+def report_text(runs: Sequence[Run]) -> str:
+    return as_text(report_tables(runs))
+
+
+def report_tables(
+    runs: Sequence[Run],
+    graph_sparsity: Sparsities = (),
+    weight_sparsity: Sparsities = (),
+    baseline: str | None = None,
+) -> list[Table]:
+    targets = [
+        Target(name, checked(name, sparsity, FRACTION))
+        for name, given in (
+            ("graph_sparsity", graph_sparsity),
+            ("weight_sparsity", weight_sparsity),
+        )
+        for sparsity in (given if isinstance(given, Sequence) else [given])
+    ]
+    panels = panels_of(runs)
+    known = [name for panel in panels for name in _names(panel)]
+    if baseline is not None and baseline.lower() not in map(str.lower, known):
+        raise unknown_name("baseline", baseline, known)
+    tables = []
+    for panel in panels:
+        own = baseline if str(baseline).lower() in map(str.lower, _names(panel)) else None
+        if panel.config["kind"] == "search":
+            tables += search_tables(panel, targets, own)
+        else:
+            tables.append(rewiring_table(panel, own or "none"))
+    return tables
+
+
+def _names(panel: Panel) -> list[str]:
+    """What can be the baseline."""
+    if panel.config["kind"] == "search":
+        return [name for series in panel.series for name in (series.config["pruner"], series.label)]
+    return [row["rewire"] for series in panel.series for row in series.results]
+
+
+def _checked_out(out: Path) -> Path:
+    if out.suffix.lower() not in FORMATS:
+        raise GltError(f"Cannot write a report to {out}. End it in one of: {', '.join(FORMATS)}.")
+    in_a_run = (out.parent / "config.json").exists()
+    if in_a_run and out.name.lower() in [f"{table}.csv" for table in TABLES]:
+        raise GltError(f"{out} is the run's own table. Choose another name.")
+    return out

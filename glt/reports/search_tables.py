@@ -1,0 +1,165 @@
+"""The tables of searches: winning tickets, scores at named sparsities, and controls."""
+
+from typing import NamedTuple
+
+from glt.errors import GltError
+from glt.reports.groups import Panel, Series, group_by
+from glt.reports.stats import paired, spread, spread_of
+from glt.reports.table import (
+    Column,
+    Table,
+    Value,
+    count_column,
+    difference_note,
+    score_column,
+    score_note,
+)
+from glt.runs.store import Row
+
+PRUNER, SEEDS = Column("pruner", "Pruner"), count_column("seeds", "Seeds")
+SPARSITIES = [
+    Column("graph_sparsity", "Graph sparsity (%)", 100),
+    Column("weight_sparsity", "Weight sparsity (%)", 100),
+]
+MACS = Column("macs", "Multiply-adds (millions)", 1e-6)
+
+
+class Target(NamedTuple):
+    column: str
+    sparsity: float
+
+    def __str__(self) -> str:
+        return f"{100 * self.sparsity:.6g}% {self.column.replace('_', ' ')}"
+
+
+def search_tables(panel: Panel, targets: list[Target], baseline: str | None) -> list[Table]:
+    tables = [_tickets(panel, baseline)]
+    places: list[Target | None] = [*targets] or [None]
+    for target in places:
+        tables += [_scores(panel, target, baseline), _controls(panel, target)]
+    return [table for table in tables if table.rows]
+
+
+def rows_at(series: Series, target: Target | None) -> list[Row]:
+    """The round nearest the target, or the last one. Empty if the series stops well short of it."""
+    if target is None or not series.rounds:
+        return series.rounds[-1] if series.rounds else []
+    reached = spread_of(series.rounds[-1], target.column).mean
+    if target.sparsity - reached > min(0.01, (1 - reached) / 10):
+        return []
+    return min(series.rounds[::-1], key=lambda rows: abs(rows[0][target.column] - target.sparsity))
+
+
+def _tickets(panel: Panel, baseline: str | None) -> Table:
+    rows, unfinished, unpruned = [], [], []
+    for series in panel.series:
+        winners, seeds = series.winners, {row["seed"] for row in series.winners}
+        row: dict[str, Value] = {"pruner": series.label, "seeds": len(seeds)}
+        if len(seeds) < len(series.seeds):
+            unfinished.append(f"{len(series.seeds) - len(seeds)} of {series.label}")
+        if dense_wins := sum(winner["round"] == 0 for winner in winners):
+            unpruned.append(f"{dense_wins} of {len(seeds)} for {series.label}")
+        if winners:
+            searches = group_by((r for r in series.results if r["seed"] in seeds), _seed)
+            row["dense_score"] = spread_of([rounds[0] for rounds in searches])
+            for column in ("test_score", "graph_sparsity", "weight_sparsity", "macs"):
+                row[column] = spread_of(winners, column)
+            row["seconds"] = spread(sum(r["seconds"] for r in rounds) for rounds in searches)
+            if base := _baseline_of(series, panel, baseline):
+                row |= {"baseline": base.label, "difference": paired(winners, base.winners)}
+        rows.append(row)
+    columns = [
+        *(PRUNER, SEEDS, score_column("dense_score", "Dense", panel)),
+        *(score_column("test_score", "Ticket", panel), *SPARSITIES, MACS),
+        Column("seconds", "Search time (s)", style=".1f"),
+    ]
+    about = "A seed's ticket is its last round that matches the dense run on validation."
+    if unpruned:
+        about += f" Seeds where that is the dense run itself: {'; '.join(unpruned)}."
+    if unfinished:
+        about += f" Unfinished seeds, left out: {'; '.join(unfinished)}."
+    return _annotated(Table("tickets", "winning tickets", panel, columns, rows, about), baseline)
+
+
+def _scores(panel: Panel, target: Target | None, baseline: str | None) -> Table:
+    rows = []
+    for series in panel.series:
+        found = rows_at(series, target)
+        row = _place(series, target, found)
+        if found:
+            row |= {"test_score": spread_of(found), "macs": spread_of(found, "macs").mean}
+            if base := _baseline_of(series, panel, baseline):
+                row |= {"baseline": base.label, "difference": paired(found, rows_at(base, target))}
+        rows.append(row)
+    columns = [PRUNER, SEEDS, count_column("round", "Round"), *SPARSITIES, MACS]
+    columns.append(score_column("test_score", "Score", panel))
+    about = "Each row is one real round, at the sparsities shown."
+    if not all(row["seeds"] for row in rows):
+        about += " A pruner with no seeds has not got this far."
+    return _annotated(Table("scores", _at(target), panel, columns, rows, about), baseline)
+
+
+def _controls(panel: Panel, target: Target | None) -> Table:
+    rows, names = [], []
+    for series in panel.series:
+        tickets = {(row["seed"], row["round"]): row for row in rows_at(series, target)}
+        controls = [row for row in series.controls if (row["seed"], row["round"]) in tickets]
+        if controls:
+            controlled = set(map(_seed, controls))
+            found = [ticket for ticket in tickets.values() if ticket["seed"] in controlled]
+            row = _place(series, target, found) | {"test_score": spread_of(found)}
+            for control in group_by(controls, lambda row: row["control"]):
+                row[control[0]["control"]] = spread_of(control)
+                names.append(control[0]["control"])
+            rows.append(row)
+    columns = [PRUNER, SEEDS, *SPARSITIES, score_column("test_score", "Ticket", panel)]
+    columns += [score_column(name, name, panel) for name in dict.fromkeys(names)]
+    about = (
+        "A control that scores as well as the ticket shows that what it replaces did not matter."
+    )
+    return _annotated(Table("controls", f"controls {_at(target)}", panel, columns, rows, about))
+
+
+def _baseline_of(series: Series, panel: Panel, name: str | None) -> Series | None:
+    """By its label, or by its pruner: of several with that one, the one at this series' rates."""
+    if name is None:
+        return None
+    found = [s for s in panel.series if s.label.lower() == name.lower()]
+    found = found or [s for s in panel.series if s.config["pruner"].lower() == name.lower()]
+    if any(other is series for other in found):
+        return None
+    if len(found) > 1:
+        rates = ("edge_rate", "weight_rate", "rounds")
+        found = [s for s in found if all(s.config[k] == series.config[k] for k in rates)]
+    if len(found) > 1:
+        labels = " or ".join(f"'{other.label}'" for other in found)
+        raise GltError(f"Several runs of {panel.title} use {name}. Give as the baseline {labels}.")
+    return found[0] if found else None
+
+
+def _annotated(table: Table, baseline: str | None = None) -> Table:
+    notes, columns = [score_note(table.panel), table.note], table.columns
+    if baseline is not None:
+        notes.append(difference_note(baseline))
+        columns = [*columns, score_column("difference", f"Difference from {baseline}", table.panel)]
+    return table._replace(columns=columns, note=" ".join(notes))
+
+
+def _place(series: Series, target: Target | None, found: list[Row]) -> dict[str, Value]:
+    row: dict[str, Value] = {
+        "pruner": series.label,
+        "seeds": len(found),
+        "at": str(target or "last"),
+    }
+    if found:
+        row["round"] = found[0]["round"]
+        row |= {column.key: spread_of(found, column.key).mean for column in SPARSITIES}
+    return row
+
+
+def _at(target: Target | None) -> str:
+    return f"nearest {target}" if target else "at the last round"
+
+
+def _seed(row: Row) -> int:
+    return row["seed"]

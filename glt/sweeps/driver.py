@@ -1,0 +1,100 @@
+"""`glt.sweep`."""
+
+import sys
+from collections.abc import Generator
+from contextlib import closing, nullcontext
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from glt.errors import GltError
+from glt.plugins import names_a_file
+from glt.reports.groups import group_by
+from glt.runs.folder import open_store
+from glt.runs.run import Run, load
+from glt.settings import COUNT, checked
+from glt.sweeps.cells import Cell, plan_cells
+from glt.sweeps.cluster import connect, run_on_cluster
+from glt.sweeps.grid import PLUG_INS
+from glt.sweeps.local import run_locally, usable_cores
+from glt.sweeps.progress import Tally, progress_bar
+from glt.sweeps.unit import Unit, cached_dataset, run_unit
+
+Failure = tuple[Path, int | None, str]  # the cell, the seed if only one is at fault, the cause
+
+
+def sweep(
+    file: str | Path,
+    out: str | Path,
+    *,
+    jobs: int = 1,
+    scheduler: str | None = None,
+    progress: bool = True,
+) -> list[Run]:
+    """Run what the sweep in `out` lacks of the grid in `file`, and return a run for each cell.
+
+    If cells fail, the others are finished first, and then a GltError names each with its cause.
+    """
+    jobs = checked("jobs", jobs, COUNT)
+    if scheduler is not None and jobs > 1:
+        raise GltError("Give jobs or a scheduler, not both: a cluster has its own workers.")
+    failures: list[Failure] = []
+    with nullcontext() if scheduler is None else connect(scheduler) as client:
+        tallies = _open_cells(Path(file), Path(out), failures)
+        count = len(tallies) + len(failures)
+        units = [unit for tally in tallies for unit in _units(tally.cell, tally.unfinished)]
+        with progress_bar(tallies, progress), closing(_run(units, jobs, client)) as outcomes:
+            failures += [(unit.out, unit.seed, why) for unit, why in outcomes if why is not None]
+    if failures:
+        raise GltError(_summary(failures, count))
+    runs = [load(tally.cell.path) for tally in tallies]
+    for run in runs:
+        run.draw_curves()  # a kill may have come between a cell's last round and its picture
+    return runs
+
+
+def _open_cells(file: Path, out: Path, failures: list[Failure]) -> list[Tally]:
+    """With its settings on disk, a folder refuses a worker whose data or defaults differ."""
+    tallies = []
+    for cell, dataset in plan_cells(file, out):
+        try:
+            open_store(cell.path, cell.config, dataset)
+            tallies.append(Tally(cell))
+        except GltError as error:
+            failures.append((cell.path, None, str(error)))
+    return tallies
+
+
+def _units(cell: Cell, seeds: list[int]) -> list[Unit]:
+    files = {k: cell.options[k] for k in PLUG_INS if names_a_file(cell.options.get(k, ""))}
+    code = {key: Path(name.rpartition(":")[0]).read_bytes() for key, name in files.items()}
+    fingerprint = cell.config["data_fingerprint"]
+    return [Unit(cell.path, seed, cell.source, fingerprint, cell.options, code) for seed in seeds]
+
+
+def _run(
+    units: list[Unit], jobs: int, client: Any
+) -> Generator[tuple[Unit, str | None], None, None]:
+    cores = usable_cores()
+    if client is not None:
+        yield from run_on_cluster(units, client)
+    elif jobs > 1 and units:
+        if jobs > cores:
+            print(f"Running {cores} jobs, not {jobs}: there are no more cores.", file=sys.stderr)
+        jobs = min(jobs, cores, len(units))
+        yield from run_locally(units, jobs, max(1, min(torch.get_num_threads(), cores) // jobs))
+    else:
+        yield from ((unit, run_unit(unit)) for unit in units)
+        cached_dataset.cache_clear()
+
+
+def _summary(failures: list[Failure], count: int) -> str:
+    lines = []
+    for same in group_by(sorted(failures), lambda failure: (str(failure[0]), failure[2])):
+        path, seed, cause = same[0]
+        seeds = "" if seed is None else f", seed {', '.join(str(failure[1]) for failure in same)}"
+        lines.append(f"  {path.name}{seeds}: {cause}")
+    failed = len({path for path, _, _ in failures})
+    advice = "All other work is saved. Fix the cause and run the same command again."
+    return "\n".join([f"{failed} of {count} cells failed:", *lines, advice])

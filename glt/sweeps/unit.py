@@ -1,0 +1,71 @@
+"""A unit of work, one seed of one cell, and how any process carries it out.
+
+Workers unpickle this module before they can answer their scheduler, so it imports nothing heavy.
+"""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import glt
+from glt.errors import GltError
+
+# Seeds are set on the process's global generators, which two units must not share.
+ONE_AT_A_TIME = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Unit:
+    out: Path
+    seed: int
+    source: dict[str, Any]
+    fingerprint: str
+    options: dict[str, Any]
+    code: dict[str, bytes]  # for each option that names a user's file, its content
+
+
+def run_unit(unit: Unit) -> str | None:
+    """None, or the cause of its failure: as text, since not every exception can be pickled."""
+    try:
+        if not (unit.out / "config.json").is_file():
+            raise GltError(
+                f"A worker cannot see {unit.out}. Put the sweep's folder on a file system that "
+                "all workers share, under the same path."
+            )
+        with ONE_AT_A_TIME, _plug_ins(unit) as plug_ins:
+            dataset = cached_dataset(unit.fingerprint, **unit.source)
+            command = glt.evaluate if "rewire" in unit.options else glt.search
+            options = unit.options | plug_ins | {"seeds": [unit.seed]}
+            command(dataset, out=unit.out, progress=False, **options)
+    except GltError as error:
+        return str(error)
+    except (Exception, SystemExit) as error:
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+@lru_cache(maxsize=1)
+def cached_dataset(fingerprint: str, **source: Any) -> Any:
+    """The fingerprint keeps a long-lived worker from reusing data that has since changed."""
+    from glt.data.sources import load_dataset
+
+    return load_dataset(**source)
+
+
+@contextmanager
+def _plug_ins(unit: Unit) -> Iterator[dict[str, str]]:
+    """A file is used in place, beside what it imports, unless it is missing here or was edited."""
+    with TemporaryDirectory(prefix="glt-") as scratch:
+        copies = {}
+        for key, content in unit.code.items():
+            file, _, attribute = unit.options[key].rpartition(":")
+            if not Path(file).is_file() or Path(file).read_bytes() != content:
+                copy = Path(scratch, f"{key}.py")
+                copy.write_bytes(content)
+                copies[key] = f"{copy}:{attribute}"
+        yield copies
