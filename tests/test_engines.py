@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from graphs import small_graph
+from graphs import same_tickets, small_graph
 from torch.func import functional_call
 from torch.testing import assert_close
 from torch_geometric.nn.models import GCN
@@ -17,8 +17,10 @@ from glt.data.sources import load_dataset
 from glt.models.source import ModelSource
 from glt.settings import Training
 from glt.training.base import Masks, Recipe, masks_near_one
+from glt.training.sparse.adam import BETA1, NO_STEP, step_number
 from glt.training.sparse.network import Network
-from glt.training.sparse.packing import FIRST, SECOND
+from glt.training.sparse.output import cross_entropy
+from glt.training.sparse.packing import FIRST, SECOND, unpack
 from glt.training.torch_engine import TorchTrainer
 from glt.trial import Trial
 
@@ -62,6 +64,10 @@ def stock_loss(trial, logits):
     return F.cross_entropy(logits[trial.data.train_mask], trial.data.y[trial.data.train_mask])
 
 
+def any_loss(logits):
+    return F.cross_entropy(logits, torch.arange(len(logits)) % 3)
+
+
 def times(weights, masks):
     return {name: weights[name] * mask for name, mask in masks.items()}
 
@@ -88,13 +94,11 @@ def test_logits(trial, masks):
 
 def test_gradients_of_weights_and_edges(trial, masks):
     weights = learnable(times(trial.initial, masks.weights))
-    edges = masks.edges.float().requires_grad_()
-    targets = torch.rand(trial.data.num_nodes, 3, generator=torch.Generator().manual_seed(0))
-    targets[::3] = 0
-    logits = stock_logits(trial, weights, masks, edges)
-    (-(targets * logits.log_softmax(1)).sum() / targets.sum()).backward()
+    soft = masks._replace(edges=masks.edges * torch.linspace(0.2, 1, len(masks.edges)))
+    edges = soft.edges.clone().requires_grad_()
+    any_loss(stock_logits(trial, weights, masks, edges)).backward()
 
-    found = trial.trainer.gradients(times(trial.initial, masks.weights), masks, targets)
+    found = trial.trainer.gradients(times(trial.initial, masks.weights), soft, any_loss)
     assert_close(found.edges, edges.grad, atol=1e-8, rtol=1e-4)
     for name, mask in masks.weights.items():
         assert_close(found.weights[name], weights[name].grad * mask, atol=1e-8, rtol=1e-4)
@@ -108,6 +112,16 @@ def test_weights_after_several_steps(trial, masks):
         stock_loss(trial, stock_logits(trial, times(weights, masks.weights), masks)).backward()
         adam.step()
     assert_close(trial.trainer.fit(trial.initial, masks, RECIPE).state, weights, atol=5e-5, rtol=0)
+
+
+def test_soft_targets_train_alike_on_both_engines():
+    targets = torch.rand(90, 3, generator=torch.Generator().manual_seed(0))
+    targets[::3] = 0
+    trials = [trial_of(GRAPHS["awkward"], engine) for engine in ("sparse", "torch")]
+    masks, recipe = random_masks(trials[0], 0.4), replace(RECIPE, targets=targets)
+    assert_close(
+        *(t.trainer.fit(t.initial, masks, recipe).state for t in trials), atol=5e-5, rtol=0
+    )
 
 
 def test_learned_masks_after_several_steps(trial, masks):
@@ -128,14 +142,18 @@ def test_learned_masks_after_several_steps(trial, masks):
 
 def sparse_network(trial, masks, **soft):
     engine, everyone = trial.trainer, np.ones(trial.data.num_nodes, bool)
-    labels = engine.labels.numpy()
-    return Network(engine.x, engine.arcs, trial.initial, masks, labels, everyone, **soft)
+    taught = trial.data.train_mask.numpy()
+    return Network(engine.x, engine.arcs, trial.initial, masks, taught, everyone, **soft)
+
+
+def backward(network, trial, step=NO_STEP):
+    targets = trial.trainer.labels[trial.data.train_mask].numpy()
+    loss, error = cross_entropy(network.taught_logits(), targets / len(targets))
+    network.backward(error, step)
+    return loss
 
 
 def test_mask_gradients_where_masks_are_negative():
-    from glt.training.sparse.adam import BETA1, step_number
-    from glt.training.sparse.packing import unpack
-
     trial = trial_of(GRAPHS["awkward"], "sparse")
     masks = random_masks(trial, 0.4)
     torch.manual_seed(0)
@@ -145,16 +163,20 @@ def test_mask_gradients_where_masks_are_negative():
         trial, masks, soft_edges=edges, soft_weights={k: v.detach() for k, v in soft.items()}
     )
     network.forward()
-    loss = network.backward(step_number(1, 0.01, 0.0))
+    loss = backward(network, trial, step_number(1, 0.01, 0.0))
 
     logits = stock_logits(trial, times(trial.initial, soft), masks, edges.requires_grad_())
     expected = stock_loss(trial, logits)
     expected.backward()
     assert loss == pytest.approx(expected.item(), rel=1e-5)
-    assert_close(torch.tensor(network.edge_gradient()[: len(edges)]), edges.grad, atol=1e-7, rtol=1e-4)
+    assert_close(
+        torch.tensor(network.edge_gradient()[: len(edges)]), edges.grad, atol=1e-7, rtol=1e-4
+    )
     first_moments = unpack(network.layout, network.weight_masks.mean, trial.initial)
     for name, mask in masks.weights.items():
-        assert_close(first_moments[name] / (1 - BETA1), soft[name].grad * mask, atol=1e-8, rtol=1e-4)
+        assert_close(
+            first_moments[name] / (1 - BETA1), soft[name].grad * mask, atol=1e-8, rtol=1e-4
+        )
 
 
 @pytest.mark.parametrize("dropout", [0.5, 0.2, 0.9])
@@ -166,20 +188,21 @@ def test_dropout_rate_scale_and_gradient(dropout):
         network.forward(rate, key)
         return torch.tensor(np.concatenate(network.work.dropped, axis=1)[:, :HIDDEN])
 
-    whole, other, dropped = hidden_units(0, 1), hidden_units(dropout, 10**9), hidden_units(dropout, 7)
+    whole, other, dropped = (
+        hidden_units(0, 1),
+        hidden_units(dropout, 10**9),
+        hidden_units(dropout, 7),
+    )
     kept, kept_before = dropped[whole > 0] > 0, other[whole > 0] > 0
     assert kept.float().mean() == pytest.approx(1 - dropout, abs=0.01)
     assert (kept & kept_before).float().mean() == pytest.approx((1 - dropout) ** 2, abs=0.01)
     assert_close(dropped[dropped > 0], whole[dropped > 0] / (1 - dropout))
 
-    from glt.training.sparse.adam import Step
-    from glt.training.sparse.packing import unpack
-
     model, data = GCN(20, HIDDEN, 2, 3, bias=False), trial.data
     model.load_state_dict(trial.initial)
     hidden = model.convs[0](data.x, data.edge_index) * (dropped > 0) / (1 - dropout)
     stock_loss(trial, model.convs[1](hidden, data.edge_index)).backward()
-    network.backward(Step(0.0, 0.0, 0.0))
+    backward(network, trial)
     found = unpack(network.layout, network.weight_gradient(), trial.initial)
     assert_close(found, {k: p.grad for k, p in model.named_parameters()}, atol=1e-7, rtol=1e-4)
 
@@ -192,15 +215,15 @@ def test_the_first_best_validation_epoch_is_kept(engine):
         for n in range(1, 13)
     ]
     scores = [trial.score(stock_logits(trial, w, trial.dense), "val_mask") for w in by_epoch]
-    fitted = trial.trainer.fit(trial.initial, trial.dense, replace(RECIPE, epochs=12, validate=True))
+    fitted = trial.trainer.fit(
+        trial.initial, trial.dense, replace(RECIPE, epochs=12, validate=True)
+    )
     assert fitted.val_score == max(scores) > min(scores)
     assert_close(fitted.state, by_epoch[scores.index(max(scores))], atol=0, rtol=0)
 
 
 @pytest.mark.parametrize("pruner", ["ugs", "guided"])
 def test_the_thread_count_changes_nothing(pruner):
-    from graphs import same_tickets
-
     before, runs = torch.get_num_threads(), []
     for threads in (1, 2):
         torch.set_num_threads(threads)
@@ -216,9 +239,9 @@ def test_sparse_forward_equals_the_stock_model(model, graph):
     module = copy.deepcopy(trial.trainer.model)
     stock = TorchTrainer(module, trial.data, trial.settings, "class", built_in=False)
     assert trial.trainer.features and not stock.features
-    masks, targets = random_masks(trial, 0.5), F.one_hot(GRAPHS[graph].y).float()
+    masks = random_masks(trial, 0.5)
     assert_close(*(t.predict(trial.initial, masks.edges) for t in (trial.trainer, stock)))
-    assert_close(*(t.gradients(trial.initial, masks, targets) for t in (trial.trainer, stock)))
+    assert_close(*(t.gradients(trial.initial, masks, any_loss) for t in (trial.trainer, stock)))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -231,11 +254,13 @@ def test_a_cuda_run_opens_on_the_cpu(model, pruner, tmp_path):
     data = ticket.data()
     assert {tensor.device.type for tensor in ticket.trained_state.values()} == {"cpu"}
     right = ticket.model()(data.x, data.edge_index).argmax(1) == data.y
-    assert right[data.test_mask].float().mean() == pytest.approx(ticket.result["test_score"], abs=0.01)
+    assert right[data.test_mask].float().mean() == pytest.approx(
+        ticket.result["test_score"], abs=0.01
+    )
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 def test_cuda_gives_the_cpu_gradients():
     cpu, gpu = (trial_of(GRAPHS["awkward"], "torch", device=d) for d in ("cpu", "cuda"))
-    masks, targets = random_masks(cpu, 0.4), F.one_hot(GRAPHS["awkward"].y).float()
-    assert_close(*(t.trainer.gradients(cpu.initial, masks, targets) for t in (cpu, gpu)))
+    masks = random_masks(cpu, 0.4)
+    assert_close(*(t.trainer.gradients(cpu.initial, masks, any_loss) for t in (cpu, gpu)))

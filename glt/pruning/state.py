@@ -13,7 +13,7 @@ from torch_geometric.data import Data
 from glt.edges import keep_arcs
 from glt.errors import GltError
 from glt.randomness import derive_seed, generator_for
-from glt.training.base import Masks, Tensors
+from glt.training.base import Loss, Masks, Tensors
 from glt.training.messages import UnscorableEdges
 from glt.trial import Trial
 
@@ -90,7 +90,7 @@ class State:
         return copy.deepcopy(self._start.computed[key])
 
     def learned_masks(self) -> LearnedMasks:
-        """UGS's joint training of the weights and the real-valued masks, from the initial weights."""
+        """UGS's joint training of weights and real-valued masks, from the initial weights."""
         return self.once("glt.learned_masks", State._learn_masks)
 
     def train(
@@ -127,13 +127,18 @@ class State:
         return self._trial.trainer.predict(weights or self._start.weights, self._masks(keep).edges)
 
     def gradients(
-        self, targets: Tensor, weights: Tensors | None = None, *, keep: Tensor | None = None
+        self, loss: Loss, weights: Tensors | None = None, *, keep: Tensor | None = None
     ) -> Masks:
-        """∂loss/∂(each edge's mask, at 1) as `.edges`, and ∂loss/∂(each weight) as `.weights`."""
-        edges, by_weight = self._trial.trainer.gradients(
-            weights or self._start.weights, self._masks(keep), self._checked(targets)
+        """The gradient of `loss(logits)` by each edge's mask (`.edges`) and weight (`.weights`).
+
+        Edge masks stand at 1, or at `keep`, which may be fractional here; 0 removes the edge.
+        """
+        self._need_node_classes()
+        trainer, present = self._trial.trainer, self._start.masks.edges
+        edges, by_weight = trainer.gradients(
+            weights or self._start.weights, self._masks(keep), loss
         )
-        return Masks(edges[self._start.masks.edges], by_weight)
+        return Masks(edges[present], by_weight)
 
     def val_score(self, logits: Tensor) -> float:
         """The run's metric on the validation items."""
@@ -141,13 +146,17 @@ class State:
 
     def _masks(self, keep: Tensor | None) -> Masks:
         edges, weights = self._start.masks
-        return Masks(edges if keep is None else edges.masked_scatter(edges, keep), weights)
+        if keep is not None:
+            edges = keep.new_zeros(len(edges)).masked_scatter(edges, keep)
+        return Masks(edges, weights)
+
+    def _need_node_classes(self) -> None:
+        if self._trial.dataset.many_graphs or self._trial.dataset.target != "class":
+            raise GltError("A pruner can set its own loss only to classify one graph's nodes.")
 
     def _checked(self, targets: Tensor) -> Tensor:
-        dataset = self._trial.dataset
-        if dataset.many_graphs or dataset.target != "class":
-            raise GltError("A pruner can set targets only to classify the nodes of one graph.")
-        shape = (dataset.data.num_nodes, self._trial.outputs)
+        self._need_node_classes()
+        shape = (self.num_nodes, self._trial.outputs)
         if targets.shape != shape or not (targets >= 0).all() or not targets.any():
             raise GltError(f"A pruner's targets must be {list(shape)}, not negative, nor all 0.")
         return targets.detach().float().contiguous()

@@ -1,6 +1,7 @@
 """What an engine does. `torch_engine` defines the answers; `sparse` gives the same ones faster."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from glt.errors import GltError
 
 Tensors = dict[str, Tensor]
+Loss = Callable[[Tensor], Tensor]  # from every node's logits to one number
 
 
 class Masks(NamedTuple):
@@ -56,8 +58,11 @@ class Trainer(ABC):
         """The model's output for every item, without dropout."""
 
     @abstractmethod
-    def gradients(self, state: Tensors, masks: Masks, targets: Tensor) -> Masks:
-        """∂loss/∂(each edge's mask, at 1) and ∂loss/∂(each weight), without dropout."""
+    def gradients(self, state: Tensors, masks: Masks, loss: Loss) -> Masks:
+        """∂loss/∂(each edge's mask) and ∂loss/∂(each weight), without dropout.
+
+        The edge mask may be real-valued. Edges where it is 0 are really absent.
+        """
 
 
 def masks_near_one(masks: Masks, seed: int) -> Masks:

@@ -14,7 +14,16 @@ from glt.edges import pair_arcs
 from glt.randomness import seeded
 from glt.settings import Training
 from glt.training import sparse_forward
-from glt.training.base import Fitted, Masks, Recipe, Tensors, Trainer, diverged, masks_near_one
+from glt.training.base import (
+    Fitted,
+    Loss,
+    Masks,
+    Recipe,
+    Tensors,
+    Trainer,
+    diverged,
+    masks_near_one,
+)
 from glt.training.batches import Batch, Batches
 from glt.training.messages import UnscorableEdges, run_with_soft_edges
 from glt.training.metrics import score, sign_of
@@ -90,11 +99,10 @@ class TorchTrainer(Trainer):
             return self._outputs(net, net, net.batches.whole.items).cpu()
 
     @torch.enable_grad()
-    def gradients(self, state: Tensors, masks: Masks, targets: Tensor) -> Masks:
-        net = self._bind(state, masks).eval().requires_grad_()
-        edges = masks.edges.float().to(self.device).requires_grad_()
-        batch = net.batches.whole
-        self._loss(net(batch, edges), batch, targets.to(self.device)).backward()
+    def gradients(self, state: Tensors, masks: Masks, loss: Loss) -> Masks:
+        net = self._bind(state, masks._replace(edges=masks.edges.bool())).eval().requires_grad_()
+        edges = masks.edges.to(self.device, torch.float, copy=True).requires_grad_()
+        loss(net(net.batches.whole, edges).cpu()).backward()
         weights = {}
         for name, mask in masks.weights.items():
             gradient = net.model.get_parameter(name).grad

@@ -32,6 +32,9 @@ class Step(NamedTuple):
     weight_decay: float
 
 
+NO_STEP = Step(0.0, 0.0, 0.0)
+
+
 def learned(values: Array) -> Learned:
     return Learned(values, aligned_zeros(*values.shape), aligned_zeros(*values.shape))
 

@@ -11,7 +11,7 @@ from glt.training.sparse.features import Rows, nonzero_rows
 from glt.training.sparse.graph import all_arcs
 from glt.training.sparse.machine import torch_threads
 from glt.training.sparse.network import Network
-from glt.training.sparse.packing import FIRST, SECOND
+from glt.training.sparse.packing import FIRST
 
 
 class CompactGCN(torch.nn.Module):
@@ -26,9 +26,9 @@ class CompactGCN(torch.nn.Module):
         arcs, nodes = all_arcs(data), data.num_nodes
         every_edge = torch.ones(int(arcs.edge.max()), dtype=torch.bool)
         masks = Masks(every_edge, {name: weight.bool() for name, weight in state.items()})
-        untaught = np.zeros((nodes, len(state[SECOND])), np.float32)
+        everyone = np.ones(nodes, bool)
         x = nonzero_rows(np.zeros((nodes, 0), np.float32))
-        self.network = Network(x, arcs, state, masks, untaught, np.ones(nodes, bool))
+        self.network = Network(x, arcs, state, masks, ~everyone, everyone)
         self.shape = (nodes, state[FIRST].size(1))
 
     @property
@@ -52,4 +52,4 @@ class CompactGCN(torch.nn.Module):
             rows = Rows(starts.astype(np.uint64), columns.astype(np.uint32), x.values().numpy())
         self.network.read(rows)
         self.network.forward()
-        return torch.from_numpy(self.network.logits())
+        return torch.from_numpy(self.network.scored_logits())

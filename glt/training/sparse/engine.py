@@ -7,13 +7,23 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from glt.training.base import Fitted, Masks, Recipe, Tensors, Trainer, diverged, masks_near_one
+from glt.training.base import (
+    Fitted,
+    Loss,
+    Masks,
+    Recipe,
+    Tensors,
+    Trainer,
+    diverged,
+    masks_near_one,
+)
 from glt.training.metrics import score
-from glt.training.sparse.adam import Step, step_number
+from glt.training.sparse.adam import step_number
 from glt.training.sparse.features import nonzero_rows
 from glt.training.sparse.graph import all_arcs
 from glt.training.sparse.machine import Array, torch_threads
 from glt.training.sparse.network import Network
+from glt.training.sparse.output import cross_entropy
 from glt.training.sparse.packing import unpack
 
 
@@ -46,22 +56,28 @@ class SparseTrainer(Trainer):
     @torch_threads()
     def predict(self, state: Tensors, edge_mask: Tensor) -> Tensor:
         masks = Masks(edge_mask, {name: weight.bool() for name, weight in state.items()})
-        untaught = np.zeros(self.labels.shape, np.float32)
-        network = Network(self.x, self.arcs, state, masks, untaught, ~self.nobody)
+        network = Network(self.x, self.arcs, state, masks, self.nobody, ~self.nobody)
         network.forward()
-        return torch.from_numpy(network.logits())
+        return torch.from_numpy(network.scored_logits())
 
     @torch_threads()
-    def gradients(self, state: Tensors, masks: Masks, targets: Tensor) -> Masks:
+    @torch.enable_grad()
+    def gradients(self, state: Tensors, masks: Masks, loss: Loss) -> Masks:
         network = Network(
-            *(self.x, self.arcs, state, masks, targets.numpy(), self.nobody),
+            *(self.x, self.arcs, state, masks._replace(edges=masks.edges.bool())),
+            *(~self.nobody, self.nobody),
             soft_edges=masks.edges.float(),
             keep_gradients=True,
         )
         network.forward()
-        network.backward(Step(0.0, 0.0, 0.0))
+        logits = torch.from_numpy(network.taught_logits()).requires_grad_()
+        (error,) = torch.autograd.grad(loss(logits), logits)
+        network.backward(error.contiguous().numpy())
         edges = torch.from_numpy(network.edge_gradient()[: network.num_edges])
         return Masks(edges, unpack(network.layout, network.weight_gradient(), state))
+
+    def _targets(self, recipe: Recipe) -> Array:
+        return (self.labels if recipe.targets is None else recipe.targets).numpy()
 
     def _network(
         self,
@@ -71,9 +87,9 @@ class SparseTrainer(Trainer):
         soft_edges: Tensor | None = None,
         soft_weights: Tensors | None = None,
     ) -> Network:
-        targets = (self.labels if recipe.targets is None else recipe.targets).numpy()
+        taught = self._targets(recipe).any(axis=1)
         scored = self.val_mask if recipe.validate else self.nobody
-        return Network(self.x, self.arcs, start, masks, targets, scored, soft_edges, soft_weights)
+        return Network(self.x, self.arcs, start, masks, taught, scored, soft_edges, soft_weights)
 
     @torch_threads()
     def _train(
@@ -86,18 +102,22 @@ class SparseTrainer(Trainer):
     ) -> tuple[list[Array], float]:
         """The `watched` arrays as they were at the chosen epoch, and its validation score."""
         keys = np.random.default_rng(recipe.seed).integers(2**62, size=recipe.epochs + 1).tolist()
+        targets = self._targets(recipe)[network.field.taught]
+        targets /= targets.sum()
         best, best_score = watched, math.nan
         network.forward(self.dropout, keys[0])
         for epoch in range(1, recipe.epochs + 1):
             step = step_number(epoch, recipe.lr, recipe.weight_decay)
-            if not math.isfinite(network.backward(step, s2)):
+            loss, error = cross_entropy(network.taught_logits(), targets)
+            if not math.isfinite(loss):
                 raise diverged(recipe)
+            network.backward(error, step, s2)
             if s1 is not None:
                 network.step_edges(step, s1)
             if recipe.validate or epoch < recipe.epochs:
                 network.forward(self.dropout, keys[epoch])
             if recipe.validate:
-                val_score = self._val_score(network.logits())
+                val_score = self._val_score(network.scored_logits())
                 if not val_score <= best_score:
                     best, best_score = [array.copy() for array in watched], val_score
         return best, best_score

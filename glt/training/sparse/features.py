@@ -57,15 +57,6 @@ def _copy_nonzero(row: Array, columns: Array, values: Array) -> None:
 
 
 @kernel
-def counts_per_node(x: Rows, live: Array) -> Array:
-    counts = np.zeros(len(x.starts) - 1, np.int64)
-    for node in range(len(counts)):
-        for k in range(x.starts[node], x.starts[node + 1]):
-            counts[node] += live[x.columns[k]]
-    return counts
-
-
-@kernel
 def counts_per_feature(x: Rows, nodes: Array, num_features: int) -> Array:
     counts = np.zeros(num_features, np.int64)
     for node in nodes:

@@ -57,7 +57,7 @@ def adjacency_of(arcs: Arcs, num_nodes: int) -> Rows:
     return Rows(starts, arcs.source, np.empty_like(arcs.weight))
 
 
-def field_of(arcs: Arcs, taught: Array, scored: Array, feature_counts: Array) -> Field:
+def field_of(arcs: Arcs, taught: Array, scored: Array) -> Field:
     """Nodes that take the same branches stand together, which lets the processor predict them."""
 
     def listed(nodes: Array, *keys: Array) -> Array:
@@ -73,13 +73,13 @@ def field_of(arcs: Arcs, taught: Array, scored: Array, feature_counts: Array) ->
     hidden = feeds_loss | feeds_score
     degree = np.bincount(arcs.target)
     return Field(
-        taught=listed(taught, degree),
+        taught=listed(taught),
         taught_hidden=listed(feeds_loss, degree),
         taught_inputs=listed(senders(feeds_loss)),
         scored=listed(scored),
         scored_hidden=listed(feeds_score),
         hidden=listed(hidden, degree, feeds_loss, feeds_score),
-        inputs=listed(senders(hidden), feature_counts),
+        inputs=listed(senders(hidden)),
         feeds_loss=feeds_loss,
         feeds_score=feeds_score,
     )

@@ -69,9 +69,8 @@ def kept_lanes(dropout: Dropout, site: int) -> Any:
 
     Going up the chance's binary digits, OR with fair bits turns p into (1 + p)/2, and AND into p/2.
     """
-    if dropout.keep == 1 << CHANCE_BITS:
-        return ~np.uint64(0)
-    bits, digit = np.uint64(0), dropout.keep & -dropout.keep
+    bits = np.uint64(-(dropout.keep >> CHANCE_BITS))  # all set if the chance is 1, else none
+    digit = dropout.keep & -dropout.keep
     counter = dropout.key + site * CHANCE_BITS
     while digit < 1 << CHANCE_BITS:
         fair = random_bits(counter)

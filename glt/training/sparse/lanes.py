@@ -108,8 +108,16 @@ def where_bit(_: Any, bits: Any, value: Any) -> Any:
     """`value` in the lanes whose bit is set, and 0 in the others."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        keep = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), WIDTH))
-        return builder.select(keep, args[1], _VECTOR(None))
+        # Each lane shifts its own bit to the sign, then smears it. LLVM would unpack a vector of
+        # one-bit flags one lane at a time.
+        words, integers = (
+            builder.bitcast(args[0], ir.VectorType(_INT, 2)),
+            ir.VectorType(_INT, WIDTH),
+        )
+        spread = builder.shuffle_vector(words, words, integers([i // 32 for i in range(WIDTH)]))
+        signs = builder.shl(spread, integers([31 - i % 32 for i in range(WIDTH)]))
+        kept = builder.and_(builder.ashr(signs, integers(31)), builder.bitcast(args[1], integers))
+        return builder.bitcast(kept, _VECTOR)
 
     return lanes(types.uint64, lanes), codegen
 

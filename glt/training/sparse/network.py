@@ -5,7 +5,7 @@ from torch import Tensor
 
 from glt.training.base import Masks, Tensors
 from glt.training.sparse import features, graph, hidden, output, packing
-from glt.training.sparse.adam import Step, learned, update_edge_mask
+from glt.training.sparse.adam import NO_STEP, Step, learned, update_edge_mask
 from glt.training.sparse.lanes import WIDTH
 from glt.training.sparse.machine import Array, aligned_zeros, thread_count
 
@@ -13,8 +13,8 @@ from glt.training.sparse.machine import Array, aligned_zeros, thread_count
 class Network:
     """The GCN on the surviving edges and weights, computed only where an output is read.
 
-    `targets` has a row per node; the loss covers the rows that are not zero. `scored` marks the
-    nodes that `logits` returns. `soft` gives real-valued masks, and turns their gradients on.
+    `taught` marks the nodes that the loss reads, and `scored` those read without dropout.
+    The `soft` arguments give real-valued masks, and turn their gradients on.
     """
 
     def __init__(
@@ -23,19 +23,16 @@ class Network:
         arcs: graph.Arcs,
         state: Tensors,
         masks: Masks,
-        targets: Array,
+        taught: Array,
         scored: Array,
         soft_edges: Tensor | None = None,
         soft_weights: Tensors | None = None,
         keep_gradients: bool = False,
     ) -> None:
-        nodes, classes = targets.shape
+        nodes, classes = len(taught), len(state[packing.SECOND])
         live = packing.live_features(masks.weights)
         self.arcs = graph.surviving_arcs(arcs, masks.edges.numpy())
-        self.field = graph.field_of(
-            self.arcs, targets.any(axis=1), scored, features.counts_per_node(x, live)
-        )
-        self.targets = targets[self.field.taught] / targets.sum(dtype=np.float64).astype(np.float32)
+        self.field = graph.field_of(self.arcs, taught, scored)
 
         # Features go from rare to common, so that the rows of Xᵀ have predictable lengths.
         taught_inputs = self.field.taught_inputs
@@ -86,21 +83,22 @@ class Network:
         self.dropout = hidden.Dropout(keep, key)
         hidden.forward(self.x, self.adjacency, self.field, self.work, self.dropout)
 
-    def logits(self) -> Array:
-        """Of the scored nodes, without dropout. Call it once after a `forward`."""
-        field = self.field
-        return output.logits_of(
-            self.work.eval_parts, field.scored_hidden, self.adjacency, field.scored
-        )
+    def scored_logits(self) -> Array:
+        """A row for each of `field.scored`. It, and the next, may be called once a `forward`."""
+        field, parts = self.field, self.work.eval_parts
+        return output.logits_of(parts, field.scored_hidden, self.adjacency, field.scored)
 
-    def backward(self, step: Step, s2: float = 0.0) -> float:
-        """Step the weights and their masks, and return the loss before the step."""
-        loss = output.loss_backward(self.adjacency, self.field, self.work, self.targets)
+    def taught_logits(self) -> Array:
+        field, parts = self.field, self.work.train_parts
+        return output.logits_of(parts, field.taught_hidden, self.adjacency, field.taught)
+
+    def backward(self, error: Array, step: Step = NO_STEP, s2: float = 0.0) -> None:
+        """From ∂loss/∂`taught_logits`, find the gradients and step the weights and their masks."""
+        output.backward(error, self.adjacency, self.field, self.work)
         hidden.backward(
             *(self.xt, self.adjacency, self.field, self.work, self.dropout),
             *(self.layout, self.weights, self.weight_masks, step, s2),
         )
-        return loss
 
     def edge_gradient(self) -> Array:
         gradient = np.empty_like(self.edge_values)

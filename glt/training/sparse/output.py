@@ -25,36 +25,38 @@ def logits_of(parts: Array, hidden: Array, adjacency: Rows, nodes: Array) -> Arr
 
 
 @kernel
-def loss_backward(adjacency: Rows, field: Field, work: Work, targets: Array) -> float:
-    """loss = −Σ t·log softmax(logits), for targets t that sum to 1 over all taught nodes.
-
-    E = ∂/∂logits = (Σ_c t)·softmax − t;  G = Âᵀ E;  ∂Â = E Zᵀ
-    """
-    mode = swap_float_mode(FLUSH_DENORMALS)
-    logits = logits_of(work.train_parts, field.taught_hidden, adjacency, field.taught)
-    z, classes = work.train_parts[0], logits.shape[1]
-    for node in field.taught_hidden:
-        for c in range(classes):
-            work.class_gradient[node, c] = 0
-    loss, error = 0.0, np.empty(classes, np.float32)
-    for row, node in enumerate(field.taught):
+def cross_entropy(logits: Array, targets: Array) -> tuple[float, Array]:
+    """loss = −Σ t·log softmax(logits), and its gradient E = (Σ_c t)·softmax − t"""
+    loss, error, classes = 0.0, np.empty_like(logits), logits.shape[1]
+    for row in range(len(logits)):
         top, total, weight = logits[row, 0], np.float32(0), np.float32(0)
         for c in range(classes):
             top = max(top, logits[row, c])
         for c in range(classes):
-            error[c] = np.exp(logits[row, c] - top)
-            total += error[c]
+            error[row, c] = np.exp(logits[row, c] - top)
+            total += error[row, c]
             weight += targets[row, c]
             loss -= targets[row, c] * (logits[row, c] - top)
         loss += weight * np.log(total)
         for c in range(classes):
-            error[c] = weight * error[c] / total - targets[row, c]
+            error[row, c] = weight * error[row, c] / total - targets[row, c]
+    return loss, error
+
+
+@kernel
+def backward(error: Array, adjacency: Rows, field: Field, work: Work) -> None:
+    """G = Âᵀ E;  ∂Â = E Zᵀ"""
+    mode = swap_float_mode(FLUSH_DENORMALS)
+    z, classes = work.train_parts[0], error.shape[1]
+    for node in field.taught_hidden:
+        for c in range(classes):
+            work.class_gradient[node, c] = 0
+    for row, node in enumerate(field.taught):
         for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
             source, d_arc = adjacency.columns[a], np.float32(0)
             for c in range(classes):
-                work.class_gradient[source, c] += adjacency.values[a] * error[c]
-                d_arc += error[c] * z[source, c]
+                work.class_gradient[source, c] += adjacency.values[a] * error[row, c]
+                d_arc += error[row, c] * z[source, c]
             if len(work.arc_gradients):
                 work.arc_gradients[-1, a] = d_arc
     swap_float_mode(mode)
-    return loss
