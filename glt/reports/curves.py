@@ -1,19 +1,19 @@
 """The plot of searches: score against sparsity and cost, with the controls."""
 
 import textwrap
-from typing import Any
 
 from matplotlib.axes import Axes
 
 from glt.reports.groups import Panel, Series, group_by
 from glt.reports.scales import NAMES, Scale
-from glt.reports.sheet import COLUMNS, INK, Sheet, style_of
+from glt.reports.sheet import COLUMNS, INK, Sheet, Style, style_of
 from glt.reports.stats import spread_of, unit_of
 from glt.runs.store import Row
 
-Style = dict[str, Any]
 DENSE: Style = {"color": INK, "linestyle": ":", "linewidth": 1.2}
 WINNER: Style = {"markersize": 8, "markeredgecolor": "black", "markeredgewidth": 1.3}
+WINNER |= {"linestyle": "none"}
+STAR: Style = {"marker": "*", "markersize": 13, "markeredgewidth": 0.9}
 HOLLOW: Style = {"markerfacecolor": "white", "linewidth": 1.1}
 CONTROLS = ("fresh-init", "random-edges", "random-weights", "no-edges")
 
@@ -22,7 +22,7 @@ def draw_searches(sheet: Sheet, panel: Panel, styles: dict[str, Style]) -> None:
     drawn = [series for series in panel.series if series.results]
     controlled = [series for series in drawn if series.controls]
     alone = len(drawn) == 1
-    winner = WINNER | {"linestyle": "none"} | ({"marker": "*", "markersize": 13} if alone else {})
+    winner = WINNER | (STAR if alone else {})
 
     key = [(f"{series.label}, {_seeds(series)}", styles[series.label]) for series in drawn]
     key.append(("dense", DENSE))
@@ -54,11 +54,11 @@ def _draw_controls(sheet: Sheet, panel: Panel, controlled: list[Series]) -> None
         plots = [(controlled[0], "graph_sparsity"), (controlled[0], "weight_sparsity")]
     for start in range(0, len(plots), COLUMNS):
         batch = plots[start : start + COLUMNS]
-        axes = sheet.row(len(batch), height=2.1, titled=len(panel.series) > 1)
-        for ax, (series, column) in zip(axes, batch, strict=True):
+        titles = [textwrap.wrap(s.label, 40) if len(panel.series) > 1 else [] for s, _ in batch]
+        axes = sheet.row(len(batch), height=2.1, title_lines=max(map(len, titles)))
+        for ax, (series, column), title in zip(axes, batch, titles, strict=True):
             scale = _frame(ax, column, panel, labelled=ax is axes[0])
-            if len(panel.series) > 1:
-                ax.set_title(textwrap.fill(series.label, 42, max_lines=3), size=9, pad=3)
+            ax.set_title("\n".join(title), size=9, pad=3)
             for rows in group_by(series.controls, lambda row: row["control"]):
                 _curve(scale, group_by(rows, lambda row: row["round"]), styles[rows[0]["control"]])
             _curve(scale, series.rounds, ticket)

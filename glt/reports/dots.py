@@ -4,12 +4,12 @@ import textwrap
 
 from glt.reports.comparison import compare_rewirings
 from glt.reports.groups import Panel
-from glt.reports.sheet import COLOURS, INK, LEFT, LETTER, Sheet
+from glt.reports.sheet import COLOURS, INK, LEFT, LETTER, Sheet, Style
 from glt.reports.stats import CONFIDENCE, spread_of, unit_of
 
-MEAN = {"color": COLOURS[0], "marker": "o", "markersize": 5.5, "linestyle": "none"}
-SEED = {"color": "#888888", "marker": "|", "markersize": 10, "linestyle": "none"}
-BEFORE = MEAN | {"color": INK, "marker": "s", "markersize": 8, "markerfacecolor": "white"}
+MEAN: Style = {"color": COLOURS[0], "marker": "o", "markersize": 5.5, "linestyle": "none"}
+SEED: Style = {"color": "#888888", "marker": "|", "markersize": 10, "linestyle": "none"}
+BEFORE: Style = MEAN | {"color": INK, "marker": "s", "markersize": 8, "markerfacecolor": "white"}
 
 
 def draw_evaluations(sheet: Sheet, panel: Panel) -> None:

@@ -15,7 +15,7 @@ def find_runs(sources: Sources) -> list[Run]:
     listed = [sources] if isinstance(sources, Run | str | os.PathLike) else list(sources)
     if not listed:
         raise GltError("No run was given. Name a run's folder or a sweep's.")
-    runs = []
+    runs: list[Run] = []
     for source in listed:
         runs += [source] if isinstance(source, Run) else map(load, _folders(Path(source)))
     return runs

@@ -75,11 +75,11 @@ def as_latex(tables: list[Table]) -> str:
     blocks = []
     for table in tables:
         long_names = any(len(row[0]) > 22 for row in table.cells)
-        layout = ("p{2.8cm}" if long_names else "l") + "r" * (len(table.columns) - 1)
+        layout = ("p{3.1cm}" if long_names else "l") + "r" * (len(table.columns) - 1)
         lines = [
             r"\begin{table*}",
             rf"\caption{{{_latex(f'{table.title}. {plain(table.note)}')}}}",
-            r"\smallskip\scriptsize\setlength{\tabcolsep}{3pt}",
+            r"\smallskip\scriptsize\setlength{\tabcolsep}{3pt}\renewcommand{\arraystretch}{1.25}",
             rf"\centerline{{\begin{{tabular}}{{{layout}}}",
             r"\hline",
             *(_latex_row(row) for row in _stacked(table)),

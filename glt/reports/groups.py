@@ -120,8 +120,9 @@ def _series_of(runs: list[Run]) -> list[Series]:
         keys = _differing([other for other in methods if other.get("pruner", "") == name])
         usual = ["weight_pruner"] if method.get("weight_pruner") in (name, "ugs") else []
         keys += [k for k in _differing(methods) if k in UNSEEN and k not in keys + usual]
+        keys = [key for key in keys if key in method]
         # Name a rate as it was given: by its target, if it had one.
-        keys = [TARGETS[k] if config.get(TARGETS.get(k, "")) and method[k] else k for k in keys]
+        keys = [TARGETS[key] if config.get(TARGETS.get(key, "")) else key for key in keys]
         series.append(Series(_with(name, _describe(config | method, keys)), group))
     return series
 
@@ -137,25 +138,33 @@ def _method(config: Config) -> Config:
         if key in (*SETUP, *EXTENT, *TARGETS.values(), "rounds_at_init"):
             continue
         if isinstance(value, dict):
-            owner = "weight " if key == "weight_pruner_options" else " "
+            owner = "weight " if key == "weight_pruner_options" else "edge "
             method |= {owner + option: setting for option, setting in value.items()}
         else:
             method[key] = float(f"{value:.12g}") if isinstance(value, float) else value
+    if method.get("weight_pruner") == "none":
+        del method["weight_rate"]
     return method
 
 
 def _differing(configs: list[Config]) -> list[str]:
-    keys = dict.fromkeys(key for config in configs for key in config)
-    return [k for k in keys if any(config.get(k) != configs[0].get(k) for config in configs)]
+    def differs(key: str) -> bool:
+        # That only some weight pruners have a setting follows from their names.
+        values = [c.get(key) for c in configs if key in c or not key.startswith("weight")]
+        return any(value != values[0] for value in values)
+
+    return list(filter(differs, dict.fromkeys(key for config in configs for key in config)))
 
 
 def _describe(config: Config, keys: list[str]) -> str:
     def said(key: str, value: Any) -> str:
         if key.endswith("_fingerprint"):
             return f"{key.removesuffix('_fingerprint')} {str(value)[:8]}"
-        return f"{key.strip()}={f'{value:.12g}' if isinstance(value, float) else value}"
+        return (
+            f"{key.removeprefix('edge ')}={f'{value:.12g}' if isinstance(value, float) else value}"
+        )
 
-    return ", ".join(said(key, config[key]) for key in keys if key in config)
+    return ", ".join(said(key, config[key]) for key in keys)
 
 
 def _with(name: str, details: str) -> str:

@@ -22,7 +22,7 @@ def as_html(tables: list[Table]) -> str:
                 "title": panel.title,
                 "picture": base64.b64encode(svg).decode(),
                 "tables": group,
-                "settings": {k: panel.config[k] for k in SETUP if panel.config[k] is not None},
+                "settings": {k: panel.config[k] for k in SETUP if panel.config.get(k) is not None},
             }
         )
     source = files("glt.reports").joinpath("page.html.jinja").read_text(encoding="utf-8")

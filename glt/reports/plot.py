@@ -13,7 +13,7 @@ from glt.reports.curves import draw_searches
 from glt.reports.dots import draw_evaluations
 from glt.reports.find import Sources, find_runs
 from glt.reports.groups import Panel, panels_of
-from glt.reports.sheet import Sheet, style_of
+from glt.reports.sheet import Sheet, Style, style_of
 from glt.runs.run import Run
 
 # Without a date in it, the same runs give the same file.
@@ -59,13 +59,13 @@ def save_plot(runs: Sequence[Run], out: Path) -> None:
     write_atomically(out, render(panels, styles_for(panels), ending))
 
 
-def styles_for(panels: list[Panel]) -> dict[str, dict[str, Any]]:
+def styles_for(panels: list[Panel]) -> dict[str, Style]:
     """A label looks the same in every panel."""
     labels = dict.fromkeys(s.label for panel in panels for s in panel.series if s.label)
     return {label: style_of(number) for number, label in enumerate(labels)}
 
 
-def render(panels: list[Panel], styles: dict[str, dict[str, Any]], ending: str) -> bytes:
+def render(panels: list[Panel], styles: dict[str, Style], ending: str) -> bytes:
     picture = io.BytesIO()
     with matplotlib.rc_context():
         matplotlib.rcdefaults()

@@ -19,11 +19,10 @@ def rewiring_table(panel: Panel, baseline: str) -> Table:
     rewirings = compare_rewirings(panel, baseline)
     for label, found, _, difference in rewirings:
         means = ("edges", "edges_changed", "gap_before", "spectral_gap", "seconds")
-        rows.append(
-            {"rewire": label, "seeds": len(found), "test_score": spread_of(found)}
-            | {column: spread_of(found, column).mean for column in means}
-            | {"difference": difference, "baseline": baseline}
-        )
+        row: dict[str, Value] = {"rewire": label, "seeds": len(found)}
+        row |= {column: spread_of(found, column).mean for column in means}
+        row |= {"test_score": spread_of(found), "baseline": baseline, "difference": difference}
+        rows.append(row)
     columns = [
         Column("rewire", "Rewiring"),
         count_column("seeds", "Seeds"),

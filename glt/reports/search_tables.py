@@ -74,6 +74,10 @@ def _tickets(panel: Panel, baseline: str | None) -> Table:
         Column("seconds", "Search time (s)", style=".1f"),
     ]
     about = "A seed's ticket is its last round that matches the dense run on validation."
+    if dense := [series.results[0] for series in panel.series if series.results]:
+        about = (
+            f"The dense model takes {MACS.show(dense[0]['macs'])} million multiply-adds. {about}"
+        )
     if unpruned:
         about += f" Seeds where that is the dense run itself: {'; '.join(unpruned)}."
     if unfinished:
@@ -82,21 +86,27 @@ def _tickets(panel: Panel, baseline: str | None) -> Table:
 
 
 def _scores(panel: Panel, target: Target | None, baseline: str | None) -> Table:
-    rows = []
+    rows, unequal = [], False
     for series in panel.series:
         found = rows_at(series, target)
         row = _place(series, target, found)
         if found:
             row |= {"test_score": spread_of(found), "macs": spread_of(found, "macs").mean}
             if base := _baseline_of(series, panel, baseline):
-                row |= {"baseline": base.label, "difference": paired(found, rows_at(base, target))}
+                others = rows_at(base, target)
+                row |= {"baseline": base.label, "difference": paired(found, others)}
+                unequal |= any(r[c.key] != found[0][c.key] for r in others for c in SPARSITIES)
         rows.append(row)
     columns = [PRUNER, SEEDS, count_column("round", "Round"), *SPARSITIES, MACS]
     columns.append(score_column("test_score", "Score", panel))
     about = "Each row is one real round, at the sparsities shown."
     if not all(row["seeds"] for row in rows):
         about += " A pruner with no seeds has not got this far."
-    return _annotated(Table("scores", _at(target), panel, columns, rows, about), baseline)
+    if unequal:
+        about += " Some rows differ from their baseline in sparsity too."
+    return _annotated(
+        Table("scores", f"scores {_at(target)}", panel, columns, rows, about), baseline
+    )
 
 
 def _controls(panel: Panel, target: Target | None) -> Table:

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
+Style = dict[str, Any]
 COLUMNS = 3
 # In inches.
 WIDTH, LEFT, RIGHT, GAP, BELOW, LINE, LETTER = 10.0, 0.7, 0.2, 0.25, 0.65, 0.2, 0.072
@@ -19,7 +20,7 @@ DASHES = ("-", (0, (5, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (2, 1)))
 INK = "#333333"
 
 
-def style_of(number: int) -> dict[str, Any]:
+def style_of(number: int) -> Style:
     return {
         "color": COLOURS[number % len(COLOURS)],
         "marker": MARKERS[number % len(MARKERS)],
@@ -44,16 +45,17 @@ class Sheet:
         self._down = 0.1
         self._strips: list[Strip] = []
         # Inches from the top left corner, upwards being positive, whatever the final height.
-        corner = ScaledTranslation(0, 1, self.figure.transFigure)
+        page: Any = self.figure.transFigure
+        corner = ScaledTranslation(0, 1, page)
         self._from_top = self.figure.dpi_scale_trans + corner
 
     def heading(self, text: str) -> None:
         lines = textwrap.wrap(text, 110)
-        style: dict[str, Any] = {"va": "top", "weight": "bold", "transform": self._from_top}
+        style: Style = {"va": "top", "weight": "bold", "transform": self._from_top}
         self.figure.text(LEFT, -self._down, "\n".join(lines), size=10, **style)
         self._down += LINE * len(lines)
 
-    def legend(self, entries: Sequence[tuple[str, dict[str, Any]]]) -> None:
+    def legend(self, entries: Sequence[tuple[str, Style]]) -> None:
         labels = [textwrap.fill(label, 115) for label, _ in entries]
         widths = [LETTER * min(len(label), 115) + 0.6 for label in labels]
 
@@ -74,10 +76,10 @@ class Sheet:
         self._down += LINE * (-(-len(labels) // columns) + "".join(labels).count("\n")) + 0.08
 
     def row(
-        self, count: int = COLUMNS, height: float = 2.5, left: float = LEFT, titled: bool = False
+        self, count: int = COLUMNS, height: float = 2.5, left: float = LEFT, title_lines: int = 0
     ) -> list[Axes]:
         """Axes that share their vertical scale."""
-        self._down += 2 * LINE * titled
+        self._down += LINE * title_lines
         axes = [self.figure.add_axes((0, 0, 1, 1))]
         for _ in range(count - 1):
             axes.append(self.figure.add_axes((0, 0, 1, 1), sharey=axes[0]))

@@ -11,7 +11,9 @@ from glt.data.dataset import Dataset
 from glt.data.download import resolve_root
 from glt.data.sources import load_dataset
 from glt.errors import GltError
+from glt.evaluation import plan_evaluation
 from glt.plan import plan_search
+from glt.plugins import names_a_file
 from glt.runs.config import MAY_DIFFER
 from glt.runs.folder import check_continues
 from glt.settings import Reading, pick
@@ -30,7 +32,8 @@ def plan_cells(file: Path, out: Path) -> list[tuple[Cell, Dataset]]:
     """Check the whole file, and that `out` can take it. Nothing is trained or written."""
     grid = read_grid(file)
     datasets: dict[str, Dataset] = {}
-    cells: dict[Path, tuple[Cell, Dataset]] = {}
+    cells: dict[str, tuple[Cell, Dataset]] = {}
+    first_in: dict[Path, Cell] = {}
     for given in grid:
         options = dict(given)
         try:
@@ -44,9 +47,8 @@ def plan_cells(file: Path, out: Path) -> list[tuple[Cell, Dataset]]:
             where = ", ".join(f"{key} = {given[key]!r}" for key in varied)
             raise GltError(f"In {file}{where and f', with {where}'}: {error}") from error
         cell = Cell(out.absolute() / folder_name(config), source, options, config)
-        if cell.path in cells:
-            cell = _merged(cells[cell.path][0], cell)
-        cells[cell.path] = cell, dataset
+        _check_distinct(first_in.setdefault(cell.path, cell), cell)
+        cells.setdefault(json.dumps(config), (cell, dataset))
     _check_out(out, [cell for cell, _ in cells.values()])
     return list(cells.values())
 
@@ -72,26 +74,19 @@ def _take_source(options: Options) -> Options:
 
 def _plan(dataset: Dataset, options: Options) -> dict[str, Any]:
     if "rewire" in options:
-        from glt.evaluation import plan_evaluation
-
         return plan_evaluation(dataset, options).config
     return plan_search(dataset, options).config
 
 
-def _merged(a: Cell, b: Cell) -> Cell:
-    """Two cells that are one run: it gets the seeds, rounds and controls of both."""
+def _check_distinct(a: Cell, b: Cell) -> None:
+    """Cells that differ only in seeds, rounds or rewirings share a run. Other code must not."""
     for key in PLUG_INS:
-        files = {cell.options.get(key, "") for cell in (a, b)}
-        if len({file.lower() for file in files} - {""}) > 1:
+        files = {cell.options[key] for cell in (a, b) if names_a_file(cell.options.get(key, ""))}
+        if len(files) > 1:
             raise GltError(
                 f"{' and '.join(sorted(files))} have the same name, so their results could not "
                 "be told apart. Rename one."
             )
-    longer = max(a, b, key=lambda cell: cell.config.get("rounds", 0))
-    both: Options = {"seeds": list(dict.fromkeys(a.config["seeds"] + b.config["seeds"]))}
-    if a.config.get("controls") or b.config.get("controls"):
-        both["controls"] = True
-    return Cell(a.path, a.source, longer.options | both, longer.config | both)
 
 
 def _check_out(out: Path, cells: list[Cell]) -> None:

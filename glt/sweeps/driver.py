@@ -42,13 +42,13 @@ def sweep(
     failures: list[Failure] = []
     with nullcontext() if scheduler is None else connect(scheduler) as client:
         tallies = _open_cells(Path(file), Path(out), failures)
-        count = len(tallies) + len(failures)
         units = [unit for tally in tallies for unit in _units(tally.cell, tally.unfinished)]
         with progress_bar(tallies, progress), closing(_run(units, jobs, client)) as outcomes:
             failures += [(unit.out, unit.seed, why) for unit, why in outcomes if why is not None]
+    paths = list(dict.fromkeys(tally.cell.path for tally in tallies))
     if failures:
-        raise GltError(_summary(failures, count))
-    runs = [load(tally.cell.path) for tally in tallies]
+        raise GltError(_summary(failures, paths))
+    runs = [load(path) for path in paths]
     for run in runs:
         run.draw_curves()  # a kill may have come between a cell's last round and its picture
     return runs
@@ -89,12 +89,13 @@ def _run(
         cached_dataset.cache_clear()
 
 
-def _summary(failures: list[Failure], count: int) -> str:
+def _summary(failures: list[Failure], opened: list[Path]) -> str:
     lines = []
-    for same in group_by(sorted(failures), lambda failure: (str(failure[0]), failure[2])):
+    for same in group_by(sorted(failures, key=str), lambda failure: (str(failure[0]), failure[2])):
         path, seed, cause = same[0]
         seeds = "" if seed is None else f", seed {', '.join(str(failure[1]) for failure in same)}"
         lines.append(f"  {path.name}{seeds}: {cause}")
-    failed = len({path for path, _, _ in failures})
+    failed = {path for path, _, _ in failures}
+    heading = f"{len(failed)} of {len(failed.union(opened))} cells failed:"
     advice = "All other work is saved. Fix the cause and run the same command again."
-    return "\n".join([f"{failed} of {count} cells failed:", *lines, advice])
+    return "\n".join([heading, *lines, advice])

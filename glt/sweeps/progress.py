@@ -15,12 +15,13 @@ POLL_SECONDS = 1.0
 
 
 class Tally:
-    """Counts the trainings of a cell: its rows of results and of controls."""
+    """Counts a cell's steps: each round, each round's controls, each rewiring."""
 
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
         self._folder = Folder(cell.path, cell.config)
         config = cell.config
+        self._wanted: set[tuple[str, object]]
         if config["kind"] == "search":
             rounds = range(config["rounds"] + 1)
             self._wanted = {("results", round_) for round_ in rounds}

@@ -1,0 +1,274 @@
+import base64
+import csv
+import re
+from html.parser import HTMLParser
+
+import matplotlib
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from scipy import stats
+
+import glt
+from glt.cli.main import main
+from glt.reports.groups import panels_of
+from glt.reports.report import report_tables, report_text
+from glt.runs.store import Record, Store
+
+HOSTILE = '=_<script>a|b</script> $x^{$ \\input{y} & 50% [c](d) "é"'
+SETUP = {"dataset": "toy", "data_fingerprint": "aa", "model": "gcn", "metric": "accuracy"}
+SEARCH = {"kind": "search", "pruner": "ugs", "weight_pruner": "ugs", "pruner_options": {}}
+
+
+def search(scores, **settings):
+    """A made-up run. `scores` has each seed's validation scores, and test scores are 0.1 lower."""
+    config = SETUP | SEARCH | {"edge_rate": 0.5, "weight_rate": 0.9, "seeds": list(scores)}
+    config |= {"rounds": max(map(len, scores.values())) - 1} | settings
+    store = Store(config)
+    for seed, rounds in scores.items():
+        for round_, score in enumerate(rounds):
+            row = {
+                "seed": seed,
+                "round": round_,
+                "graph_sparsity": 1 - (1 - config["edge_rate"]) ** round_,
+                "weight_sparsity": 1 - (1 - config["weight_rate"]) ** round_,
+                "metric": config["metric"],
+                "val_score": score,
+                "test_score": score - 0.1,
+                "macs": 8_000_000 // 2**round_,
+                "seconds": 1.0 + seed,
+            }
+            tables = {"results": [row]}
+            if config.get("controls") and round_:
+                tables["controls"] = [row | {"control": "no-edges", "test_score": score - 0.3}]
+            store.put(f"seed-{seed}/round-{round_}", Record(tables, {}))
+    return glt.Run(store)
+
+
+def evaluation(scores, **settings):
+    """`scores` has, for each method and count, a validation and a test score for each seed."""
+    config = SETUP | {"kind": "evaluate", "seeds": [0, 1]} | settings
+    store = Store(config)
+    for (rewire, edges), seeds in scores.items():
+        for seed, (val, test) in enumerate(seeds):
+            row = {"rewire": rewire, "edges": edges, "edges_changed": edges, "seed": seed}
+            row |= {"val_score": val, "test_score": test, "metric": config["metric"], "seconds": 1}
+            row |= {"gap_before": 0.1, "spectral_gap": 0.1 + edges / 100}
+            store.put(f"seed-{seed}/{rewire}-{edges}", Record({"results": [row]}, {}))
+    return glt.Run(store)
+
+
+def records(runs, table, **options):
+    return [r for t in report_tables(runs, **options) if t.key == table for r in t.records()]
+
+
+def labels(*runs):
+    return [series.label for panel in panels_of(runs) for series in panel.series]
+
+
+@pytest.fixture
+def figures(monkeypatch):
+    saved, savefig = [], Figure.savefig
+
+    def keep(figure, *args, **options):
+        saved.append(figure)
+        savefig(figure, *args, **options)
+
+    monkeypatch.setattr(Figure, "savefig", keep)
+    return saved
+
+
+THREE = {0: [0.8, 0.8, 0.6], 1: [0.9, 0.7, 0.5], 2: [0.7, 0.6, 0.7]}
+OTHER = {2: [0.7, 0.5, 0.4], 1: [0.9, 0.9, 0.45], 0: [0.8, 0.7, 0.3], 3: [0.8, 0.1, 0.1]}
+REWIRED = {
+    ("none", 0): [(0.7, 0.6), (0.7, 0.7)],
+    ("fosr", 10): [(0.8, 0.7), (0.8, 0.9)],
+    ("fosr", 50): [(0.9, 1.0), (0.6, 1.0)],
+    ("fosr", 90): [(1.0, 1.0)],
+}
+
+
+def test_winning_tickets_are_averaged_over_seeds():
+    (row,) = records([search(THREE)], "tickets")
+    assert row["seeds"] == 3
+    assert row["dense_score"] == pytest.approx(0.7)
+    assert row["test_score_std"] == pytest.approx(np.std([0.7, 0.8, 0.6], ddof=1))
+    assert row["graph_sparsity"] == pytest.approx(np.mean([0.5, 0, 0.75]))
+    assert row["macs"] == pytest.approx(np.mean([4e6, 8e6, 2e6]))
+    assert row["seconds"] == pytest.approx(6)
+
+
+def test_differences_are_paired_by_seed_as_scipy_pairs_them():
+    ours, base = records(
+        [search(THREE), search(OTHER, pruner="random")], "scores", baseline="RANDOM"
+    )
+    interval = stats.ttest_rel([0.6, 0.5, 0.7], [0.3, 0.45, 0.4]).confidence_interval()
+    assert (ours["difference_low"], ours["difference_high"]) == pytest.approx(interval)
+    assert ours["difference_pairs"] == 3
+    assert "difference" not in base
+
+
+def test_a_baseline_is_the_one_at_the_same_rates():
+    randoms = [search(OTHER, pruner="random", edge_rate=rate) for rate in (0.2, 0.5)]
+    row = records([search(THREE), *randoms], "scores", baseline="random")[0]
+    assert row["baseline"] == "random (edge_rate=0.5)"
+    randoms.append(search(OTHER, pruner="random", weight_pruner="magnitude"))
+    with pytest.raises(glt.GltError, match="Several runs"):
+        report_tables([search(THREE), *randoms], baseline="random")
+
+
+def test_a_named_sparsity_gives_a_real_round_or_nothing():
+    near, beyond = records([search(THREE)], "scores", graph_sparsity=[0.6, 0.9])
+    assert (near["round"], near["graph_sparsity"]) == (1, 0.5)
+    assert near["test_score"] == pytest.approx(0.6)
+    assert beyond["seeds"] == 0 and "test_score" not in beyond
+    close, beyond = records([search(THREE)], "scores", weight_sparsity=[0.9901, 0.995])
+    assert close["round"] == 2 and beyond["seeds"] == 0
+
+
+def test_controls_stand_beside_the_tickets_of_their_own_seeds():
+    runs = [search({0: THREE[0]}, controls=True), search({1: THREE[1]})]
+    (row,) = records(runs, "controls")
+    assert (row["seeds"], row["test_score"], row["no-edges"]) == pytest.approx((1, 0.5, 0.3))
+
+
+def test_runs_are_pooled_without_counting_a_seed_twice():
+    runs = [search({0: THREE[0], 1: THREE[1]}), search({1: THREE[1], 2: THREE[2]})]
+    assert report_text(runs) == report_text([search(THREE)])
+
+
+def test_an_unfinished_seed_has_no_winning_ticket_yet():
+    runs = [search({0: THREE[0], 1: [0.9], 2: []})]
+    assert records(runs, "tickets")[0]["seeds"] == 1
+    assert "left out: 2 of ugs" in " ".join(report_text(runs).split())
+
+
+@pytest.mark.parametrize(
+    ("change", "title"),
+    [({"lr": 0.1}, "toy, gcn (lr=0.1)"), ({"data_fingerprint": "bb"}, "toy, gcn (data bb)")],
+)
+def test_other_data_or_training_is_never_averaged(change, title):
+    panels = panels_of([search(THREE), search(OTHER, **change)])
+    assert [len(panel.series[0].winners) for panel in panels] == [3, 4]
+    assert panels[1].title == title
+
+
+def test_labels_say_what_differs():
+    assert labels(search(THREE), search(THREE, weight_pruner="none", weight_rate=0.0)) == [
+        "ugs (weight_pruner=ugs)",
+        "ugs (weight_pruner=none)",
+    ]
+    assert labels(*(search(THREE, pruner_options={"k": k, "same": 1}) for k in (1, 2))) == [
+        "ugs (k=1)",
+        "ugs (k=2)",
+    ]
+    assert labels(search(THREE, graph_sparsity=0.75), search(THREE, edge_rate=0.1)) == [
+        "ugs (graph_sparsity=0.75)",
+        "ugs (edge_rate=0.1)",
+    ]
+    others = search(THREE, pruner="proxy", weight_pruner="magnitude")
+    assert labels(search(THREE), others) == ["ugs", "proxy (weight_pruner=magnitude)"]
+
+
+def test_validation_chooses_the_edge_count():
+    none, fosr = records([evaluation(REWIRED)], "rewirings")
+    assert (none["rewire"], fosr["edges"]) == ("none", 10)
+    assert (fosr["test_score"], fosr["spectral_gap"]) == pytest.approx((0.8, 0.2))
+    interval = stats.ttest_rel([0.7, 0.9], [0.6, 0.7]).confidence_interval()
+    assert (fosr["difference_low"], fosr["difference_high"]) == pytest.approx(interval)
+    assert records([evaluation(REWIRED, metric="mae")], "rewirings")[1]["edges"] == 50
+
+
+def test_the_plot_shows_means_dense_score_and_winners(tmp_path, figures):
+    glt.plot(search(THREE), tmp_path / "plot.png")
+    ax = figures[0].axes[1]
+    dense, curve, winners = ax.lines
+    assert dense.get_ydata()[0] == pytest.approx(70)
+    assert curve.get_ydata() == pytest.approx([70, 60, 50])
+    assert sorted(winners.get_ydata()) == pytest.approx([60, 70, 80])
+    ticks = {label.get_text(): label.get_position()[0] for label in ax.get_xticklabels()}
+    assert curve.get_xdata() == pytest.approx([ticks["0"], ticks["90"], ticks["99"]])
+
+
+def test_the_plot_of_an_evaluation_shows_the_chosen_count(tmp_path, figures):
+    glt.plot(evaluation(REWIRED), tmp_path / "plot.png")
+    names = [label.get_text() for label in figures[0].axes[0].get_yticklabels()]
+    assert names == ["none, n=2", "fosr, 10 edges, n=2"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_odd_runs_are_drawn_and_matplotlib_is_left_alone(tmp_path):
+    runs = [
+        search({0: [0.8]}, dataset="no rounds"),
+        search(THREE, dataset="no rate", edge_rate=0.0, controls=True),
+        search({0: THREE[0], 1: [0.9]}, dataset="unfinished", metric="mae"),
+        search(THREE, dataset="nothing left", edge_rate=1.0),
+        search({0: []}, dataset="not begun"),
+    ]
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30}):
+        before = matplotlib.rcParams.copy()
+        glt.plot(runs, tmp_path / "odd.pdf")
+        assert matplotlib.rcParams.copy() == before
+    assert (tmp_path / "odd.pdf").read_bytes().startswith(b"%PDF")
+    assert "0.7000" in report_text(runs)
+
+
+def test_names_stay_text_in_every_format(tmp_path):
+    runs = [search(THREE, pruner=HOSTILE, dataset=HOSTILE, controls=True), evaluation(REWIRED)]
+    written = {}
+    for ending in ("csv", "md", "tex", "html"):
+        assert HOSTILE in glt.report(runs, tmp_path / f"r.{ending}", baseline=HOSTILE)
+        written[ending] = (tmp_path / f"r.{ending}").read_text(encoding="utf-8")
+
+    assert next(csv.DictReader(written["csv"].splitlines()))["pruner"] == f"'{HOSTILE}"
+    heading, _, row = [line for line in written["md"].splitlines() if line.startswith("|")][:3]
+    cells = re.split(r"(?<!\\)\|", row)
+    assert len(cells) == len(re.split(r"(?<!\\)\|", heading))
+    assert re.sub(r"\\(.)", r"\1", cells[1].strip()) == HOSTILE
+    assert "<script>" not in written["md"] and "](" not in written["md"]
+    assert r"\$x\textasciicircum{}\{\$ \textbackslash{}input\{y\} \& 50\%" in written["tex"]
+
+    texts, tags, page = [], [], HTMLParser()
+    page.handle_data = texts.append
+    page.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
+    page.feed(written["html"])
+    assert HOSTILE in texts and "script" not in dict(tags)
+    links = [value for _, named in tags for key, value in named.items() if key in ("src", "href")]
+    assert all(link.startswith(("data:", "#")) for link in links)
+    pictures = [base64.b64decode(named["src"].split(",")[1]) for tag, named in tags if tag == "img"]
+    assert len(pictures) == 2 and b"no-edges" in pictures[0]
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study")
+    quick = {"rounds": 1, "epochs": 3, "hidden": 8, "progress": False}
+    glt.search("demo", pruner="random", seeds=[0, 1], out=folder / "random", **quick)
+    return folder
+
+
+def test_the_commands_take_a_folder_of_runs(study, tmp_path, capsys):
+    assert main(["report", str(study), "--out", str(tmp_path / "r.csv")]) == 0
+    results = glt.load(study / "random").results
+    last = results[results["round"] == 1].test_score
+    assert f"{100 * last.mean():.2f} ± {100 * last.std():.2f}" in capsys.readouterr().out
+    assert main(["plot", str(study), "--out", str(tmp_path / "p.SVG")]) == 0
+    assert "random, 2 seeds" in (tmp_path / "p.SVG").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("report . --graph-sparsity 80", "0.8 for 80%"),
+        ("report . --baseline rando", "Did you mean 'random'"),
+        ("report . --out r.docx", ".md"),
+        ("report . --out random/results.csv", "the run's own table"),
+        ("report random/seed-0", "neither a run nor a sweep"),
+        ("plot missing", "no folder missing"),
+        ("plot . --out p.gif", ".png, .svg or .pdf"),
+    ],
+)
+def test_mistakes_are_named(study, words, message, monkeypatch, capsys):
+    monkeypatch.chdir(study)
+    assert main(words.split()) == 1
+    assert message in capsys.readouterr().err
