@@ -15,7 +15,7 @@ from glt.pruning.state import RoundStart, State
 from glt.randomness import derive_seed, seeded
 from glt.runs.records import controls_key, initial_key, read_round, round_key, round_record
 from glt.runs.store import Record, Row, Store
-from glt.spectral.gap import largest_component_gap
+from glt.spectral.mean_gap import mean_gap
 from glt.training.base import Masks
 from glt.trial import Outcome, Trial
 
@@ -110,6 +110,6 @@ def _result(plan: Plan, trial: Trial, round_: int, masks: Masks, outcome: Outcom
         "metric": trial.settings.metric,
         "val_score": outcome.val_score,
         "test_score": outcome.test_score,
-        "spectral_gap": largest_component_gap(edges.numpy(), trial.data.num_nodes),
-        "macs": plan.setup.cost.macs(weights, int(proper_arcs.sum())),
+        "spectral_gap": mean_gap(edges, trial.data),
+        "macs": plan.setup.cost.macs(masks.weights, int(proper_arcs.sum())),
     }

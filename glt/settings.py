@@ -51,7 +51,7 @@ class Training:
     lr: float = option(0.01, POSITIVE, "Adam's learning rate")
     weight_decay: float = option(5e-4, NOT_NEGATIVE, "Adam's weight decay")
     batch_size: int = option(128, COUNT, "graphs a step, for datasets of many graphs")
-    metric: str = option("accuracy", METRICS, "the score; roc-auc by default for two classes")
+    metric: str = option("accuracy", METRICS, "the score; by default, the usual one for the task")
     engine: str = option("auto", ENGINES, "sparse is the tuned CPU path for the two-layer gcn")
     device: str = option("cpu", TEXT, "cpu, cuda or cuda:N")
 

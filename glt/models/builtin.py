@@ -7,6 +7,8 @@ from torch.nn import Module
 from torch_geometric.nn.models import GAT, GCN, GIN, GraphSAGE
 
 from glt.data.dataset import Dataset
+from glt.models.many_graphs import ManyGraphs
+from glt.models.residual import Attention, Convolution, Residual
 from glt.settings import PUBLISHED, Training
 
 
@@ -33,18 +35,35 @@ def sage(inputs: int, outputs: int, s: Training) -> Module:
     return GraphSAGE(inputs, s.hidden, s.layers, outputs, dropout=s.dropout)
 
 
+def res_gcn(inputs: int, outputs: int, s: Training) -> Module:
+    return Residual(Convolution, inputs, s.hidden, s.layers, outputs, s.dropout)
+
+
+def res_gat(inputs: int, outputs: int, s: Training) -> Module:
+    return Residual(Attention, inputs, s.hidden, s.layers, outputs, s.dropout)
+
+
+RESIDUAL = {"hidden": 64, "layers": 10, "dropout": 0.2, "lr": 0.003, "weight_decay": 0.0}
+MANY_GRAPHS = RESIDUAL | {"layers": 3, "dropout": 0.1, "epochs": 50}
+
 MODELS = {
     "gcn": BuiltIn(gcn, {}),
     "gin": BuiltIn(gin, {"hidden": 64}),
     "gat": BuiltIn(gat, {"hidden": 64}),
     "sage": BuiltIn(sage, {"hidden": 64}),
+    "res-gcn": BuiltIn(res_gcn, RESIDUAL),
+    "res-gat": BuiltIn(res_gat, RESIDUAL),
 }
 
 
 def defaults_for(name: str, dataset: Dataset) -> dict[str, Any]:
+    if dataset.many_graphs:
+        return MANY_GRAPHS
     published = PUBLISHED.get(dataset.name, {}) if name == "gcn" else {}
     return MODELS[name].defaults | published
 
 
 def build(name: str, dataset: Dataset, settings: Training) -> Module:
+    if dataset.many_graphs:
+        return ManyGraphs(MODELS[name].build, dataset, settings)
     return MODELS[name].build(dataset.data.x.size(1), dataset.num_outputs, settings)

@@ -12,6 +12,7 @@ from glt.data.dataset import Dataset
 from glt.edges import pair_arcs
 from glt.errors import GltError
 from glt.randomness import seeded
+from glt.training.base import Tensors
 from glt.training.batches import Batch, Batches
 from glt.training.messages import on_messages
 
@@ -19,14 +20,22 @@ PROBE_EDGES = 16
 
 
 class Cost(NamedTuple):
-    """Multiply-adds of one inference: nodes × weights + messages × their width, over the layers."""
+    """Multiply-adds of one inference: nodes × weights + messages × their width, over the layers.
+
+    A weight that is applied after pooling counts once a graph, and not once a node.
+    """
 
     nodes: int
     per_arc: int
     self_loops: int
+    pooled: dict[str, int]  # the number of graphs, for each such weight
 
-    def macs(self, weights: int, proper_arcs: int) -> int:
-        return self.nodes * weights + proper_arcs * self.per_arc + self.self_loops
+    def macs(self, weight_masks: Tensors, proper_arcs: int) -> int:
+        products = sum(
+            self.pooled.get(name, self.nodes) * int(mask.count_nonzero())
+            for name, mask in weight_masks.items()
+        )
+        return products + proper_arcs * self.per_arc + self.self_loops
 
 
 def probe_batch(dataset: Dataset) -> Batch:
@@ -75,6 +84,16 @@ def measure(module: Module, dataset: Dataset) -> Cost:
             self_loops += width * (nodes if adds_loops else given_loops)
         return messages
 
+    pooled: dict[str, int] = {}
+    names = {part: name for name, part in module.named_modules()}
+
+    def note_pooled(part: Module, inputs: Any) -> None:
+        if inputs and isinstance(inputs[0], Tensor) and inputs[0].shape[:1] == batch.items.shape:
+            own = part.named_parameters(names[part], recurse=False)
+            pooled.update({name: len(dataset.data.y) for name, _ in own})
+
+    for part in names if len(batch.items) < len(batch.x) else ():
+        part.register_forward_pre_hook(note_pooled)
     with seeded(0), on_messages(module, count):
         run_probe(module, batch, dataset)
-    return Cost(nodes, per_arc, self_loops)
+    return Cost(nodes, per_arc, self_loops, pooled)

@@ -13,7 +13,8 @@ FORMAT_VERSION = 1
 LIBRARIES = ("graph-lottery", "torch", "torch-geometric", "numpy", "scipy", "numba")
 ALWAYS_THERE = ("kind", "dataset", "data_fingerprint", "model", "metric", "seeds")
 # These say how much of a run is wanted, or repeat the rates. Any other setting changes its results.
-MAY_DIFFER = ("seeds", "rounds", "controls", "graph_sparsity", "weight_sparsity", "versions")
+GROWING = ("seeds", "rewire", "edges")
+MAY_DIFFER = (*GROWING, "rounds", "controls", "graph_sparsity", "weight_sparsity", "versions")
 
 
 def stamped(config: dict[str, Any]) -> dict[str, Any]:
@@ -44,7 +45,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def extended(stored: dict[str, Any], wanted: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The stored settings with the wanted seeds, rounds and controls added."""
+    """The stored settings with the wanted seeds, rewirings, rounds and controls added."""
     changed = [k for k in wanted if k not in MAY_DIFFER and not _same(stored.get(k), wanted[k])]
     if changed:
         differences = "; ".join(
@@ -57,7 +58,8 @@ def extended(stored: dict[str, Any], wanted: dict[str, Any], folder: Path) -> di
             f"{folder} holds a run with other settings: {differences}. "
             "Repeat its settings to continue it, or choose another out."
         )
-    config = stored | {"seeds": list(dict.fromkeys([*stored["seeds"], *wanted["seeds"]]))}
+    lists = [key for key in GROWING if key in wanted]
+    config = stored | {key: list(dict.fromkeys([*stored[key], *wanted[key]])) for key in lists}
     if wanted.get("controls"):
         config["controls"] = True
     if wanted.get("rounds", 0) > stored.get("rounds", 0):

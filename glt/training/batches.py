@@ -1,6 +1,7 @@
 """The pruned data as a model's inputs: one graph whole, or many graphs in mini-batches."""
 
 import inspect
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -52,7 +53,8 @@ class Batches:
         graphs = self.graph_of_node[items].unique() if self._labels_nodes else items
         if shuffle:
             graphs = graphs[torch.randperm(len(graphs)).to(graphs.device)]
-        for chosen in graphs.split(self.batch_size):
+        # Of even sizes, since a last batch of one or two graphs would make a wild step.
+        for chosen in graphs.tensor_split(math.ceil(len(graphs) / self.batch_size)):
             yield self._join(chosen)
 
     @cached_property

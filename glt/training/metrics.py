@@ -14,6 +14,8 @@ FITTING = {
 
 
 def default_metric(dataset: Dataset) -> str:
+    if dataset.target == "class" and dataset.many_graphs:  # as TUDataset and LRGB are scored
+        return "accuracy" if dataset.level == "graph" else "macro-f1"
     if dataset.target == "class" and dataset.num_outputs == 2:
         return "roc-auc"
     return FITTING[dataset.target][0]

@@ -11,6 +11,7 @@ from torch.nn import Module
 from torch_geometric.data import Data
 
 from glt.edges import pair_arcs
+from glt.models.many_graphs import ManyGraphs
 from glt.randomness import seeded
 from glt.settings import Training
 from glt.training import sparse_forward
@@ -149,6 +150,9 @@ class TorchTrainer(Trainer):
                         mask.grad = l1 if mask.grad is None else mask.grad.add_(l1)
                     adam.step()
                     finite &= loss.isfinite()
+                if isinstance(net.model, ManyGraphs):
+                    sample = net.batches.covering(self.train_items, shuffle=True)
+                    net.model.measure_pooling(forward, sample)
                 if (epoch % NAN_CHECK_EPOCHS == 0 or epoch == recipe.epochs) and not finite:
                     raise diverged(recipe)
                 if recipe.validate:

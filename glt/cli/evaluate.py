@@ -1,0 +1,37 @@
+"""`glt evaluate`."""
+
+import argparse
+import re
+from pathlib import Path
+
+from glt.cli.options import add_setup_arguments, collect, whole_numbers
+from glt.spectral.options import METHODS
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_setup_arguments(parser)
+    parser.add_argument(
+        "--rewire", metavar="NAME,...", help=f"what to compare with none: {', '.join(METHODS)}"
+    )
+    parser.add_argument(
+        "--edges",
+        type=whole_numbers,
+        metavar="N,...",
+        help="edges to change in each graph; validation chooses among several",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    options = collect(args)
+    data, out = options.pop("data"), options.pop("out", None)
+
+    from glt.evaluation import carry_out, plan_evaluation
+
+    plan = plan_evaluation(data, options)
+    name = f"{plan.config['dataset']}-{plan.config['model']}-rewire".lower()
+    finished = carry_out(plan, out or Path("runs", re.sub(r"[^\w.-]", "_", name)), progress=True)
+
+    from glt.reports.report import report_text
+
+    print(report_text([finished]))
+    print(f"results.csv and curves.png are in {finished.path}")

@@ -1,0 +1,89 @@
+"""What a built-in model needs around it for a dataset of many graphs."""
+
+from collections.abc import Callable, Iterator
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn import GELU, BatchNorm1d, Dropout, EmbeddingBag, Identity, Linear, Module, Sequential
+
+from glt.data.dataset import Dataset
+from glt.settings import Training
+from glt.training.batches import Batch
+
+GRAPH_HEAD_WIDTH = 256  # it runs once a graph, so its width costs little
+SAMPLE = 512  # training graphs on which the pooled features' mean and spread are measured
+
+
+class Categories(Module):
+    """The sum of a learned vector for each column's category, as for the atoms of a molecule."""
+
+    starts: Tensor
+
+    def __init__(self, counts: Tensor, width: int) -> None:
+        super().__init__()
+        self.register_buffer("starts", counts.cumsum(0) - counts)
+        self.table = EmbeddingBag(int(counts.sum()), width, mode="sum")
+        torch.nn.init.normal_(self.table.weight, std=len(counts) ** -0.5)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.table(x + self.starts)
+
+
+class Pooling(BatchNorm1d):
+    """Each graph's mean node and log size, standardised over the graphs.
+
+    The two hold what a sum would. Means of many nodes differ little from graph to graph, so the
+    head learns slowly from them as they are.
+    """
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width + 1, momentum=None)
+
+    def forward(self, x: Tensor, batch: Tensor) -> Tensor:  # type: ignore[override]
+        sizes = batch.bincount()[:, None].to(x)
+        means = x.new_zeros(len(sizes), x.size(1)).index_add(0, batch, x) / sizes
+        pooled = torch.cat([means, sizes.log()], dim=1)
+        if len(pooled) > 1:
+            return super().forward(pooled)
+        return F.batch_norm(pooled, self.running_mean, self.running_var, self.weight, self.bias)
+
+
+class ManyGraphs(Module):
+    """Categories to vectors, the message-passing `body`, pooling for a graph's label, a head."""
+
+    def __init__(
+        self, body: Callable[[int, int, Training], Module], dataset: Dataset, settings: Training
+    ) -> None:
+        super().__init__()
+        x, width = dataset.data.x, settings.hidden
+        numeric, pools = x.is_floating_point(), dataset.level == "graph"
+        self.encoder = Identity() if numeric else Categories(x.amax(dim=0) + 1, width)
+        self.body = body(x.size(1) if numeric else width, width, settings)
+        self.pooling = Pooling(width) if pools else None
+        wide = max(width, GRAPH_HEAD_WIDTH) if pools else width
+        self.head = Sequential(
+            *(Linear(width + pools, wide), GELU(), Dropout(settings.dropout)),
+            *(Linear(wide, wide), GELU(), Dropout(settings.dropout)),
+            Linear(wide, dataset.num_outputs),
+        )
+
+    def forward(
+        self, x: Tensor, edge_index: Tensor, batch: Tensor, edge_weight: Tensor | None = None
+    ) -> Tensor:
+        x = self.body(self.encoder(x), edge_index, edge_weight=edge_weight).relu()
+        return self.head(self.pooling(x, batch) if self.pooling else x)
+
+    @torch.no_grad()
+    def measure_pooling(self, forward: Callable[[Batch], Tensor], batches: Iterator[Batch]) -> None:
+        """Standardise for the weights as they are now, at the end of an epoch.
+
+        BatchNorm's running mean trails the weights by more than the graphs differ.
+        """
+        if self.pooling is None:
+            return
+        self.eval()
+        self.pooling.train().reset_running_stats()
+        seen = 0
+        while seen < SAMPLE and (batch := next(batches, None)):
+            seen += len(forward(batch))
