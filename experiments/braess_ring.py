@@ -7,12 +7,12 @@ from rewiring_common import RINGS, arcs_of, ring_with, save_figure, save_tables,
 import glt
 from glt.reports.sheet import COLOURS, INK
 
-figure = Figure(figsize=(10, 3), layout="constrained")
+figure = Figure(figsize=(10, 3.3), layout="constrained")
 rows = []
 for axes, (name, chords) in zip(figure.subplots(1, 4), RINGS.items(), strict=True):
     graph = ring_with(chords)
     gap = glt.spectral_gap(arcs_of(graph))
-    places = nx.circular_layout(graph)
+    places = nx.circular_layout(range(8))
     nx.draw(graph, places, axes, with_labels=True, node_color="white", edgecolors=INK)
     nx.draw_networkx_edges(graph, places, chords[-1:], width=3, edge_color=COLOURS[1], ax=axes)
     before = glt.spectral_gap(arcs_of(ring_with(chords[:-1])))

@@ -25,7 +25,7 @@ for method, edges in [("proxy-delete", 5), ("eldan-delete", 5), ("proxy-add", 20
     graphs[f"{method}, {edges}"] = glt.rewire(texas, method, edges)
 rewired = {name: (glt.spectral_gap(g), glt.smoothing_test(g, STEPS)) for name, g in graphs.items()}
 
-figure = Figure(figsize=(10, 3.8), layout="constrained")
+figure = Figure(figsize=(10, 4.4), layout="constrained")
 panels, tables = {f"The ring, mean of {DRAWS} draws": rings, "Texas": rewired}, []
 for axes, (title, curves) in zip(figure.subplots(1, 2), panels.items(), strict=True):
     rows = []
@@ -34,7 +34,7 @@ for axes, (title, curves) in zip(figure.subplots(1, 2), panels.items(), strict=T
         rows.append([name, f"{gap:.4f}", *(f"{error[k]:.4f}" for k in SHOWN)])
     axes.set(title=title, xlabel="rounds of smoothing, k", ylabel="mean squared error")
     axes.set_xticks(range(0, STEPS + 1, 5))
-    axes.legend(frameon=False, fontsize=9)
+    axes.legend(frameon=False, fontsize=9, loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=2)
     header = ["graph", "gap", *(f"k = {k}" for k in SHOWN)]
     tables.append(table(f"{title}: mean squared error after k rounds.", header, rows))
 save_figure("smoothing", figure)

@@ -140,6 +140,8 @@ def test_text_ids_stay_as_written(tmp_path):
     assert read(tmp_path, '"Doe, J",C#\nC#,b\n') == [("Doe, J", "C#"), ("C#", "b")]
     assert read(tmp_path, "u v\nv w\n") == [("u", "v"), ("v", "w")]
     assert read(tmp_path, "a,#b\n#b,c\n#note\n") == [("a", "#b"), ("#b", "c")]
+    with pytest.warns(UserWarning, match="'Ann' and 'ann' were read as two"):
+        assert read(tmp_path, "Ann,bob\nbob,ann\n") == [("Ann", "bob"), ("bob", "ann")]
     with pytest.warns(UserWarning, match="If that line is a header"):
         assert len(read(tmp_path, "person,friend\nann,bob\nbob,cy\n")) == 3
 
@@ -150,6 +152,7 @@ def test_text_ids_stay_as_written(tmp_path):
         ("", "no edges"),
         ("# nothing\nsource,target\n", "no edges"),
         ("1 2\n3\n2 3\n", "line 2: expected two node ids"),
+        (",2\n2,3\n3,4\n", "line 1: expected two node ids"),
         ("1,2\n2,\n3,4\n", "line 2: expected two node ids"),
         ("a b\nNew York b\n", "line 2: cannot tell"),
         ("1 2 3 4\n2 3\n", "line 2: cannot tell"),

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import re
+import unicodedata
 import warnings
 import zlib
 from array import array
@@ -56,17 +57,29 @@ def read_edge_list(path: Path) -> tuple[Data, list[str]]:
         raise GltError(f"{path} holds no edges. An edge list has two node ids on each line.")
 
     pairs = np.frombuffer(ends, np.int64).reshape(-1, 2)
-    if sum(map(bool, first[1])) > 2:
-        warnings.warn(f"{path}: only the two columns of node ids were read.", stacklevel=2)
-    has_names = not skipped and len(pairs) > 1 and not any(map(WHOLE.fullmatch, first[1][:2]))
-    if has_names and pairs[1:].min() > 1:
-        warnings.warn(
-            f"{path}, line {first[0]}: '{first[1][0]}' and '{first[1][1]}' appear nowhere else, "
-            "and were read as an edge. If that line is a header, put # before it.",
-            stacklevel=2,
+    ids = [unescape_id(node) for node in numbers]
+    alone_on_top = not skipped and len(pairs) > 1 and pairs[1:].min() > 1
+    for doubt in _doubts(first, alone_on_top, ids):
+        warnings.warn(f"{path}: {doubt}", stacklevel=2)
+    return Data(edge_index=torch.from_numpy(pairs.T.copy()), num_nodes=len(ids)), ids
+
+
+def _doubts(first: Row, alone_on_top: bool, ids: list[str]) -> Iterator[str]:
+    """What was read to the letter, but may not be what the user meant."""
+    number, cells = first
+    if sum(map(bool, cells)) > 2:
+        yield "only the two columns of node ids were read."
+    if alone_on_top and not any(map(WHOLE.fullmatch, cells[:2])):
+        yield (
+            f"'{cells[0]}' and '{cells[1]}' appear only on line {number}, which was read as an "
+            "edge. If that line is a header, put # before it."
         )
-    data = Data(edge_index=torch.from_numpy(pairs.T.copy()), num_nodes=len(numbers))
-    return data, [unescape_id(node) for node in numbers]
+    spellings: dict[str, str] = {}
+    for node in ids:
+        plain = unicodedata.normalize("NFKC", node).casefold().removesuffix(".0")
+        if (other := spellings.setdefault(plain, node)) != node:
+            yield f"'{other}' and '{node}' were read as two nodes. If they are one, spell it alike."
+            break
 
 
 def _lines(path: Path, comments: list[tuple[int, str]]) -> Iterator[tuple[int, str]]:
@@ -142,7 +155,8 @@ def _header(rows: list[Row]) -> tuple[int, tuple[int, int] | None]:
     # Words above whole-number ids are a title or a header, whatever they say.
     numeric = [len(cells) > 1 and all(map(WHOLE.fullmatch, cells[:2])) for _, cells in rows]
     words = numeric.index(True) if any(numeric) else 0
-    if all(numeric[words:]):
+    half_edge = any(WHOLE.fullmatch("".join(cells)) for _, cells in rows[:words])
+    if all(numeric[words:]) and not half_edge:
         like_edges = [c for _, c in rows[:words] if len(c) == len(rows[words][1]) and all(c[:2])]
         if len(like_edges) <= 1 and not any(WHOLE.fullmatch(n) for c in like_edges for n in c[:2]):
             return words, None

@@ -17,3 +17,8 @@ def as_pairs(edges: Ints) -> Pairs:
 
 def degrees(edges: Pairs, num_nodes: int) -> Floats:
     return np.bincount(edges.ravel(), minlength=num_nodes).astype(np.float64)
+
+
+def without_rows(edges: Pairs, rows: Ints) -> Pairs:
+    """Moving each row as one 64-bit number is several times quicker than `axis=0`."""
+    return np.delete(edges.view(np.uint64), rows).view(np.uint32).reshape(-1, 2)

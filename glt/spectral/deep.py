@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from glt.spectral.arrays import Floats, Ints, Mask, Pairs, as_pairs, degrees
+from glt.spectral.arrays import Floats, Ints, Mask, Pairs, as_pairs, degrees, without_rows
 from glt.spectral.components import component_labels, lowest_spare_edges
 from glt.spectral.solver import (
     MAX_STEPS,
@@ -45,14 +45,14 @@ def prune(
     each class the lowest `score` goes first. The eigenpairs are refreshed after each `batch`.
     """
     rng = np.random.default_rng(seed)
-    columns = rng.permutation(edges.shape[1])  # so that position breaks no tie
-    pairs = as_pairs(edges).take(columns, axis=0)
+    columns, pairs = np.arange(edges.shape[1]), as_pairs(edges)
     deleted = [columns[:0]]
     for done in range(0, count, batch):
         scores = score(edge_spectra(pairs, num_nodes, int(rng.integers(2**62))))
+        scores += (np.abs(scores) + 1e-100) * 1e-10 * rng.random(len(scores))  # breaks ties
         rows = _next_batch(pairs, num_nodes, scores, min(batch, count - done))
         deleted.append(columns[rows])
-        columns, pairs = np.delete(columns, rows), np.delete(pairs, rows, axis=0)
+        columns, pairs = np.delete(columns, rows), without_rows(pairs, rows)
     return np.concatenate(deleted)
 
 

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from glt.spectral import solver
-from glt.spectral.arrays import Floats, Ints, Pairs, degrees
+from glt.spectral.arrays import Floats, Ints, Pairs, degrees, without_rows
 from glt.spectral.subspace import CAPACITY, Subspace, empty_subspace, record_flip
 
 # Enough to choose a flip; reported gaps are solved precisely. The first makes the choices that an
-# exact eigenvector would. The second makes equally good ones in a third fewer steps.
+# exact eigenvector would. The second makes nearly as good ones in about half the steps.
 TOLERANCE, LARGE_TOLERANCE = 1e-3, 1e-2
 LARGE = 100_000  # edges
 FACTOR_LIFE = 60  # solver steps, about what a few factorisations cost
@@ -39,7 +39,7 @@ class Graph:
     def delete(self, rows: Ints) -> None:
         """Delete rows of `edges` that leave the graph connected."""
         pairs = self.edges[rows]
-        self.edges = np.delete(self.edges.view(np.uint64), rows).view(np.uint32).reshape(-1, 2)
+        self.edges = without_rows(self.edges, rows)
         self._record(pairs, -1.0)
 
     def without(self, row: int) -> Self:
