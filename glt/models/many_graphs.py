@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import GELU, BatchNorm1d, Dropout, EmbeddingBag, Identity, Linear, Module, Sequential
 
 from glt.data.dataset import Dataset
+from glt.errors import GltError
 from glt.settings import Training
 from glt.training.batches import Batch
 
@@ -18,16 +19,20 @@ SAMPLE = 512  # training graphs on which the pooled features' mean and spread ar
 class Categories(Module):
     """The sum of a learned vector for each column's category, as for the atoms of a molecule."""
 
-    starts: Tensor
+    counts: Tensor
 
     def __init__(self, counts: Tensor, width: int) -> None:
         super().__init__()
-        self.register_buffer("starts", counts.cumsum(0) - counts)
+        self.register_buffer("counts", counts)
         self.table = EmbeddingBag(int(counts.sum()), width, mode="sum")
         torch.nn.init.normal_(self.table.weight, std=len(counts) ** -0.5)
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.table(x + self.starts)
+        if (x >= self.counts).any():
+            raise GltError(
+                "x holds a category beyond those of the data that the model was made for."
+            )
+        return self.table(x + (self.counts.cumsum(0) - self.counts))
 
 
 class Pooling(BatchNorm1d):

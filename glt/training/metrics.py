@@ -11,11 +11,16 @@ FITTING = {
     "multilabel": ("average-precision", "roc-auc", "macro-f1"),
     "regression": ("mae",),
 }
+SKEWED_ABOVE = 0.8  # the larger class's share of the graphs
 
 
 def default_metric(dataset: Dataset) -> str:
     if dataset.target == "class" and dataset.many_graphs:  # as TUDataset and LRGB are scored
-        return "accuracy" if dataset.level == "graph" else "macro-f1"
+        if dataset.level == "node":
+            return "macro-f1"
+        labels = dataset.data.y[dataset.data.train_mask[:, 0]]
+        if labels.bincount().max() <= SKEWED_ABOVE * len(labels):
+            return "accuracy"
     if dataset.target == "class" and dataset.num_outputs == 2:
         return "roc-auc"
     return FITTING[dataset.target][0]
