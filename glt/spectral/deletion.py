@@ -31,7 +31,7 @@ def proxy_delete(graph: Graph, options: Rewiring) -> str | None:
 def eldan_delete(graph: Graph, options: Rewiring) -> str | None:
     """Delete the shortlisted edge with the greatest g > 0 on the graph without it.
 
-    On most large graphs few edges have one. Then the shortlisted edge that leaves the widest
+    Often no edge has one (none of Cora's does). Then the shortlisted edge that leaves the widest
     gap goes instead, unless `stop` asks for proof.
     """
     for count in options.batches():

@@ -28,7 +28,7 @@ from glt.spectral.subspace import (
 )
 
 PRECISE = 1e-7
-MAX_STEPS = 20_000
+MAX_STEPS = 100_000
 WIDE_GAP = 0.1  # above it the degrees precondition well enough, and a factor does not pay
 
 
