@@ -6,12 +6,12 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
 from torch_geometric.data import Data
 
+from glt.data.build import ARC_VALUES, order_arcs_by_graph
 from glt.data.dataset import Dataset
 from glt.edges import pair_arcs
-from glt.rewiring import Report, rewire_with_report
+from glt.rewiring import Report, rewire_with_report, with_arcs
 from glt.runs.folder import Folder
 from glt.runs.store import Record, Store
 from glt.spectral.mean_gap import mean_gap
@@ -34,8 +34,8 @@ def cached_flips(store: Store, dataset: Dataset, variant: Variant, seed: int) ->
             info = find_flips(dataset.data, variant, seed)._asdict()
             tensors = {part: info.pop(part) for part in ("deleted", "added")}
             store.put(key, Record(info, tensors))
-    record = store.get(key)
-    return Report(**record.tensors, **record.info)
+    info, tensors = store.get(key)
+    return Report(tensors["deleted"], tensors["added"], **info)
 
 
 def find_flips(data: Data, variant: Variant, seed: int) -> Report:
@@ -48,18 +48,14 @@ def find_flips(data: Data, variant: Variant, seed: int) -> Report:
 
 
 def rewired_dataset(dataset: Dataset, flips: Report) -> Dataset:
-    """As `glt.rewire` would leave each graph: a new arc has weight 1 and attributes of 0."""
+    """Each graph as `glt.rewire` would leave it."""
     data, nodes = copy.copy(dataset.data), dataset.data.num_nodes
     low, high = data.edge_index.aminmax(dim=0)
     kept = ~torch.isin(low * nodes + high, flips.deleted[0] * nodes + flips.deleted[1])
-    new = torch.cat([flips.added, flips.added.flip(0)], dim=1)
-    arcs = torch.cat([data.edge_index[:, kept], new], dim=1)
-    by_graph: Tensor | slice = slice(None)
+    keys = [key for key in ("edge_index", *ARC_VALUES) if key in data]
+    arcs = Data(num_nodes=nodes, **{key: data[key] for key in keys})
+    arcs = with_arcs(arcs, kept, torch.cat([flips.added, flips.added.flip(0)], dim=1))
     if dataset.many_graphs:
-        by_graph = data.batch[arcs[0]].argsort(stable=True)
-    data.edge_index = arcs[:, by_graph]
-    for key, fill in (("edge_weight", 1), ("edge_attr", 0)):
-        if key in data:
-            blank = data[key].new_full((new.size(1), *data[key].shape[1:]), fill)
-            data[key] = torch.cat([data[key][kept], blank])[by_graph]
+        order_arcs_by_graph(arcs, data.batch, dataset.name)
+    data.update({key: arcs[key] for key in keys})
     return replace(dataset, data=data)

@@ -72,7 +72,7 @@ def rewire_with_report(
 
     survives = torch.ones(pairing.edges.size(1), dtype=torch.bool).index_fill(0, deleted, False)
     keep, new = pairing.arcs_of(survives), torch.cat([added, added.flip(0)], dim=1)
-    rewired = (_batch_with_arcs if isinstance(data, Batch) else _with_arcs)(data, keep, new)
+    rewired = (_batch_with_arcs if isinstance(data, Batch) else with_arcs)(data, keep, new)
     return (rewired.edge_index if isinstance(graph, Tensor) else rewired), report
 
 
@@ -145,7 +145,7 @@ def _shortfall(each: list[Flips], request: Rewiring) -> str | None:
     )
 
 
-def _with_arcs(data: Data, keep: Tensor, new: Tensor) -> Data:
+def with_arcs(data: Data, keep: Tensor, new: Tensor) -> Data:
     """A shallow copy with the arcs to `keep` and then the `new` ones, attributes included."""
     result, kept, count = copy.copy(data), keep.nonzero().flatten(), new.size(1)
     keys = data.edge_attrs() if len(data.keys()) > 1 else []  # PyG warns about a bare edge_index
@@ -172,7 +172,7 @@ def _batch_with_arcs(batch: Batch, keep: Tensor, new: Tensor) -> Batch:
     graphs, starts = batch.to_data_list(), batch.ptr.tolist()
     keeps = keep.split([graph.num_edges for graph in graphs])
     rewired = [
-        _with_arcs(graph, own, new[:, (new[0] >= start) & (new[0] < end)] - start)
+        with_arcs(graph, own, new[:, (new[0] >= start) & (new[0] < end)] - start)
         for graph, own, start, end in zip(graphs, keeps, starts, starts[1:], strict=False)
     ]
     followed = [key.removesuffix("_batch") for key in batch.to_dict() if key.endswith("_batch")]

@@ -1,10 +1,8 @@
 """`glt evaluate`."""
 
 import argparse
-import re
-from pathlib import Path
 
-from glt.cli.options import add_setup_arguments, collect, whole_numbers
+from glt.cli.options import add_setup_arguments, collect, default_out, whole_numbers
 from glt.spectral.options import METHODS
 
 
@@ -28,8 +26,8 @@ def run(args: argparse.Namespace) -> None:
     from glt.evaluation import carry_out, plan_evaluation
 
     plan = plan_evaluation(data, options)
-    name = f"{plan.config['dataset']}-{plan.config['model']}-rewire".lower()
-    finished = carry_out(plan, out or Path("runs", re.sub(r"[^\w.-]", "_", name)), progress=True)
+    names = [plan.config["dataset"], plan.config["model"], "rewire"]
+    finished = carry_out(plan, out or default_out(*names), progress=True)
 
     from glt.reports.report import report_text
 

@@ -1,6 +1,7 @@
 """Settings as command-line flags and as a TOML file."""
 
 import argparse
+import re
 import tomllib
 from dataclasses import fields
 from pathlib import Path
@@ -35,6 +36,10 @@ def add_settings(parser: argparse.ArgumentParser, group: type) -> None:
         else:
             metavar = {int: "N", float: "X"}.get(rule.kind)
             flags.add_argument(flag, type=rule.kind, metavar=metavar, help=help + shown)
+
+
+def default_out(*words: str) -> Path:
+    return Path("runs", re.sub(r"[^\w.-]", "_", "-".join(words).lower()))
 
 
 def whole_numbers(text: str) -> list[int]:

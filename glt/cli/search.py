@@ -1,11 +1,9 @@
 """`glt search`."""
 
 import argparse
-import re
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from glt.cli.options import add_settings, add_setup_arguments, collect, parse_value
+from glt.cli.options import add_settings, add_setup_arguments, collect, default_out, parse_value
 from glt.errors import GltError
 from glt.settings import Pruning
 
@@ -41,8 +39,8 @@ def run(args: argparse.Namespace) -> None:
     from glt.searching import carry_out
 
     plan = plan_search(data, options)
-    name = "-".join(plan.config[key] for key in ("dataset", "model", "pruner")).lower()
-    finished = carry_out(plan, out or Path("runs", re.sub(r"[^\w.-]", "_", name)), progress=True)
+    names = [plan.config[key] for key in ("dataset", "model", "pruner")]
+    finished = carry_out(plan, out or default_out(*names), progress=True)
     for seed in plan.setup.seeds:
         print(_summary(finished, seed))
     print(f"Tickets, results.csv and curves.png are in {finished.path}")

@@ -37,7 +37,7 @@ def build_dataset(raw: Unchecked, split_seed: int) -> Dataset:
 
     batch = _graph_of_node(raw.data, num_nodes, origin)
     if batch is not None:
-        _order_arcs_by_graph(data, batch, origin)
+        order_arcs_by_graph(data, batch, origin)
         data.batch = batch
 
     scaling = None
@@ -74,15 +74,15 @@ def _graph_of_node(data: Data, num_nodes: int, origin: str) -> Tensor | None:
     return batch if batch[-1] > 0 else None
 
 
-def _order_arcs_by_graph(data: Data, batch: Tensor, origin: str) -> None:
+def order_arcs_by_graph(data: Data, batch: Tensor, origin: str) -> None:
     graph, other = batch[data.edge_index]
     if (graph != other).any():
         arc = int((graph != other).nonzero()[0])
         raise GltError(f"{origin}, edge_index, column {arc}: the arc joins two different graphs.")
     if (graph.diff() < 0).any():
         order = graph.argsort(stable=True)
-        for key, values in data.items():
-            data[key] = values[:, order] if key == "edge_index" else values[order]
+        data.edge_index = data.edge_index[:, order]
+        data.update({key: data[key][order] for key in ARC_VALUES if key in data})
 
 
 def _level(
