@@ -1,4 +1,4 @@
-from glt.cli.main import main
+from glt.cli.main import command_line
 
 if __name__ == "__main__":
-    raise SystemExit(main())
+    raise SystemExit(command_line())

@@ -1,6 +1,7 @@
 """The `glt` command. A subcommand is a module here, with `add_arguments` and `run`."""
 
 import argparse
+import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -24,6 +25,18 @@ RESUMABLE = ("search", "evaluate", "sweep")
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+
+def command_line() -> int:
+    """`main` for a process of its own, where the garbage collector is ours to tune.
+
+    Importing torch and PyG makes a million objects. Scanning them again and again, and once more
+    on the way out, would add a second or two to every command.
+    """
+    gc.set_threshold(500_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

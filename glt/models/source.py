@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch.nn import Module
-from torch.nn.parameter import is_lazy
+from torch.nn.parameter import UninitializedBuffer, is_lazy
 
 from glt.data.dataset import Dataset
 from glt.errors import GltError, unknown_name
@@ -59,7 +59,7 @@ class ModelSource:
                 return builtin.build(self.name, dataset, settings)
             module = without_caches(self._own_module(dataset))
             if any(map(is_lazy, [*module.parameters(), *module.buffers()])):
-                sized = copy.deepcopy(module)
+                sized = without_caches(module)
                 run_probe(sized, probe_batch(dataset), dataset)
                 module.load_state_dict(sized.state_dict())
             return module
@@ -97,7 +97,10 @@ def without_caches(module: Module) -> Module:
         for key, value in vars(part).items()
         if key.startswith("_cached_")
     ]
-    clean = copy.deepcopy(module, {id(cache): None for cache in caches}).cpu()
+    stand_ins: dict[int, Any] = {id(cache): None for cache in caches}
+    # torch can copy a lazy parameter, but not a lazy buffer.
+    stand_ins |= {id(b): UninitializedBuffer(dtype=b.dtype) for b in module.buffers() if is_lazy(b)}
+    clean = copy.deepcopy(module, stand_ins).cpu()
     for part in clean.modules():
         if vars(part).get("cached") is True:
             vars(part)["cached"] = False

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data
 
@@ -35,8 +36,20 @@ def resolve_training(
             "The sparse engine runs only the built-in two-layer gcn, on the CPU, to classify the "
             "nodes of one graph. Use engine auto or torch."
         )
-    engine = "sparse" if sparse_fits and settings.engine != "torch" else "torch"
-    return replace(settings, engine=engine)
+    if settings.engine != "auto":
+        return settings
+    sparse = sparse_fits and _sparse_is_faster(dataset.data.x, settings.hidden)
+    return replace(settings, engine="sparse" if sparse else "torch")
+
+
+def _sparse_is_faster(x: Tensor, hidden: int) -> bool:
+    """Not on wide, dense features, where BLAS wins. The constants are rough, and favour torch.
+
+    A sparse multiply-add costs three dense ones, and a narrow model still pays for two blocks.
+    What else the torch engine does for a hidden unit costs as much as 1,000 features.
+    """
+    per_node = int(x.count_nonzero()) / len(x)
+    return per_node <= 64 or 3 * per_node * max(hidden, 128) <= (x.size(1) + 1000) * hidden
 
 
 def _check_device(name: str) -> None:

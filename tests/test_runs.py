@@ -1,0 +1,187 @@
+"""Run folders: resuming, refusing, and surviving crashes."""
+
+import errno
+import itertools
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+
+import pandas as pd
+import pytest
+import torch
+from graphs import same_tickets, small_graph
+from torch_geometric.nn.models import GCN
+
+import glt
+from glt.runs.folder import Folder
+
+QUICK = {"pruner": "ugs", "rounds": 3, "epochs": 6, "hidden": 16, "progress": False}
+
+
+def search(out=None, data=None, **options):
+    return glt.search(data or small_graph(), out=out, **QUICK | options)
+
+
+def contents(folder):
+    return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in folder.rglob("*.*") if p.is_file()}
+
+
+@pytest.fixture(autouse=True)
+def quick_plots(monkeypatch):
+    monkeypatch.setattr("glt.reports.plot.save_plot", lambda _, out: out.write_text("plot"))
+
+
+@pytest.fixture
+def finished(tmp_path):
+    search(tmp_path / "run")
+    return tmp_path / "run"
+
+
+def test_a_folder_holds_what_memory_would(finished):
+    assert same_tickets(glt.load(finished), search())
+    table = pd.read_csv(finished / "results.csv")
+    assert " ".join(table.columns) == (
+        "dataset model pruner seed round graph_sparsity weight_sparsity edges weights metric "
+        "val_score test_score spectral_gap macs seconds"
+    )
+    pd.testing.assert_frame_equal(table, glt.load(finished).results)
+    assert (finished / "curves.png").exists()
+
+
+def test_a_finished_run_is_left_alone(finished):
+    before = contents(finished)
+    search(finished)
+    search(finished, rounds=2)
+    assert contents(finished) == before
+
+
+def test_more_rounds_seeds_and_controls_extend_a_run(finished):
+    more = {"rounds": 4, "seeds": [0, 2], "controls": True}
+    extended, whole = search(finished, **more), search(**more)
+    assert same_tickets(extended, whole)
+    assert extended.rows("controls") == whole.rows("controls")
+    assert {key: glt.load(finished).config[key] for key in more} == more
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"lr": 0.02}, "lr is 0.01 there and 0.02 here"),
+        ({"pruner": "random"}, "pruner is 'ugs' there"),
+        ({"graph_sparsity": 0.5}, "edge_rate"),
+        ({"engine": "torch"}, "engine"),
+        ({"data": small_graph(seed=1)}, "the data is different"),
+    ],
+)
+def test_other_settings_are_refused(finished, change, message):
+    before = contents(finished)
+    with pytest.raises(glt.GltError, match=message):
+        search(finished, **change)
+    assert contents(finished) == before
+
+
+def test_a_folder_that_holds_something_else_is_refused(tmp_path):
+    (tmp_path / "thesis.tex").write_text("mine")
+    for out in (tmp_path, tmp_path / "thesis.tex", tmp_path / "thesis.tex" / "run"):
+        with pytest.raises(glt.GltError, match="something else|is a file|Cannot write"):
+            search(out)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+@pytest.mark.parametrize(
+    ("file", "damage", "message"),
+    [
+        ("config.json", lambda b: b[:40], "damaged"),
+        ("config.json", lambda b: json.dumps(json.loads(b) | {"format_version": 99}).encode(), "Upgrade"),
+        ("seed-0/round-01.safetensors", lambda b: b[:-9], "damaged.*round-01"),
+        ("seed-0/round-03.safetensors", lambda b: b[:-1] + bytes([b[-1] ^ 1]), "checksum"),
+        ("seed-0/round-01.safetensors", None, "round-01.*missing"),
+        ("seed-0/initial.safetensors", None, "missing"),
+    ],
+)
+def test_damage_is_reported_and_nothing_is_touched(finished, file, damage, message):
+    path = finished / file
+    path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
+    before = contents(finished)
+    for attempt in (lambda: search(finished, rounds=5), lambda: glt.load(finished)):
+        with pytest.raises(glt.GltError, match=message):
+            attempt()
+    assert contents(finished) == before
+
+
+def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch):
+    options = {"rounds": 2, "controls": True}
+    whole = search(**options)
+    for room in itertools.count():
+        out, writes = tmp_path / str(room), iter(range(room))
+
+        def fsync(_, writes=writes):
+            if next(writes, None) is None:
+                raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+        with monkeypatch.context() as disk:
+            disk.setattr(os, "fsync", fsync)
+            try:
+                search(out, **options)
+                break
+            except glt.GltError as error:
+                assert "No space left" in str(error)
+        saved = {path: value for path, value in contents(out).items() if "seed-" in str(path)}
+        assert same_tickets(search(out, **options), whole)
+        assert saved.items() <= contents(out).items()
+        assert len(pd.read_csv(out / "results.csv")) == 3
+        assert len(pd.read_csv(out / "controls.csv")) == 8
+    assert room > 10
+
+
+def test_a_killed_search_resumes_to_the_same_tickets(tmp_path):
+    options = {"rounds": 12, "epochs": 100, "hidden": 64}
+    flags = [f"--{key}={value}" for key, value in options.items()]
+    command = [sys.executable, "-m", "glt", "search", "demo", "--out", tmp_path, *flags]
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as process:
+        while not (tmp_path / "seed-0/round-02.safetensors").exists() and process.poll() is None:
+            time.sleep(0.003)
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    assert len(glt.load(tmp_path).results) < 13
+    assert same_tickets(glt.search("demo", out=tmp_path, **options), glt.search("demo", **options))
+
+
+def test_a_seed_that_is_taken_is_waited_for(finished, capsys):
+    options = {"seeds": [1, 2], "engine": "sparse"}
+    with Folder(finished, {}).locked("seed-1"):
+        other = threading.Thread(target=search, args=(finished,), kwargs=options)
+        other.start()
+        while "Waiting" not in capsys.readouterr().err and other.is_alive():
+            time.sleep(0.01)
+        assert set(glt.load(finished).results.seed) == {0, 2}
+    other.join()
+    assert set(glt.load(finished).results.seed) == {0, 1, 2}
+
+
+def test_an_export_needs_only_torch_and_pyg(finished, tmp_path):
+    data, ticket = small_graph(), glt.load(finished).ticket(round=3)
+    model_file, edge_file = ticket.export(tmp_path / "ticket.pt")
+    saved = torch.load(model_file, weights_only=True)
+    model = GCN(saved["in_channels"], 16, 2, saved["out_channels"], bias=False).eval()
+    model.load_state_dict(saved["trained_state"])
+    right = model(data.x, saved["edge_index"]).argmax(1) == data.y
+    assert right[data.test_mask].double().mean() == saved["result"]["test_score"]
+    pairs = pd.read_csv(edge_file).to_numpy().tolist()
+    assert pairs == [[u, v] for u, v in ticket.edge_index.T.tolist() if u < v]
+    with pytest.raises(glt.GltError, match="exists"):
+        ticket.export(edge_file)
+
+
+@pytest.mark.parametrize("awkward", [False, True])
+def test_the_compact_form_gives_the_models_logits(awkward):
+    run = search(data=small_graph(awkward=awkward), hidden=100, weight_sparsity=0.97)
+    ticket = run.ticket(round=3)
+    data, compact = ticket.data(), ticket.compact()
+    for x in (data.x, data.x.to_sparse(), torch.rand(data.x.shape)):
+        expected = ticket.model()(x.to_dense(), data.edge_index, data.get("edge_weight"))
+        torch.testing.assert_close(compact(x), expected)
