@@ -1,6 +1,6 @@
 """The speed-up of `glt sweep --jobs 2` over `--jobs 1`, one thread each, on eight cells.
 
-    python experiments/sweep_speed.py [--rounds 20] [--epochs 200]
+    python experiments/sweep_speed.py [--rounds 8] [--epochs 200]
 
 Each time is that of a whole command, start-up included. The two sweeps must agree in every result.
 """
@@ -37,7 +37,7 @@ def results(out: Path) -> list[dict[str, object]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=8)
     parser.add_argument("--epochs", type=int, default=200)
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
@@ -48,9 +48,9 @@ def main() -> None:
         if results(Path(scratch, "1")) != results(Path(scratch, "2")):
             sys.exit("The two sweeps gave different results.")
     caption = (
-        f"Cora and CiteSeer with ugs, proxy, degree and random: eight cells of {args.rounds} rounds "
-        f"and {args.epochs} epochs, one seed, one thread a process, start-up included. Both sweeps "
-        f"gave the same results. {machine()}."
+        f"Cora and CiteSeer with ugs, proxy, degree and random: eight cells of {args.rounds} "
+        f"rounds and {args.epochs} epochs, one seed, one thread a process, start-up included. "
+        f"Both sweeps gave the same results. {machine()}."
     )
     rows = [[jobs, f"{took:.1f}", f"{seconds[1] / took:.2f}"] for jobs, took in seconds.items()]
     save_tables("sweep_speed", table(caption, ["Jobs", "Seconds", "Speed-up"], rows))

@@ -131,11 +131,14 @@ def test_a_dask_cluster_survives_a_killed_worker(study, tmp_path, monkeypatch):
     assert_same_as_serial(study, tmp_path / "out")
 
 
-def test_an_unreachable_scheduler_is_a_clear_error(study, tmp_path, monkeypatch):
+@pytest.mark.parametrize("listening", [False, True])
+def test_an_unreachable_scheduler_is_a_clear_error(study, tmp_path, monkeypatch, listening):
     pytest.importorskip("distributed")
     monkeypatch.setattr(cluster, "CONNECT_SECONDS", 1)
     with socket.socket() as unanswered:
         unanswered.bind(("127.0.0.1", 0))
+        if listening:
+            unanswered.listen()
         address = f"tcp://127.0.0.1:{unanswered.getsockname()[1]}"
         with pytest.raises(glt.GltError, match="Cannot reach a Dask scheduler"):
             glt.sweep(study / "grid.toml", tmp_path / "out", scheduler=address)

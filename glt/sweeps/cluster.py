@@ -1,5 +1,7 @@
 """Units on a Dask cluster, whose scheduler places them and repeats those of a dead worker."""
 
+import asyncio
+import logging
 import sys
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
@@ -18,8 +20,14 @@ def connect(address: str) -> Any:
         from distributed import Client
     except ImportError as error:
         raise GltError("A scheduler needs Dask: pip install 'graph-lottery[dask]'.") from error
+
+    class ImpatientClient(Client):
+        def start(self, **options: Any) -> None:
+            # Dask's own timeout misses a port that accepts the connection and then says nothing.
+            super().start(callback_timeout=CONNECT_SECONDS + 1, **options)
+
     try:
-        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+        return ImpatientClient(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise GltError(
             f"Cannot reach a Dask scheduler at {address} ({error}). Check that `dask scheduler` "
@@ -40,6 +48,8 @@ def run_on_cluster(units: list[Unit], client: Any) -> Iterator[tuple[Unit, str |
         except KilledWorker as error:
             cause = f"{error.allowed_failures + 1} workers died on it. Their logs may say why."
         except CancelledError as error:
+            # Closing the client cancels its attempts to reconnect, which it logs as a crash.
+            logging.getLogger("distributed.client").addFilter(_not_a_cancellation)
             raise GltError(
                 "The Dask scheduler was lost, or cancelled the sweep. Finished work is saved: "
                 "run the same command again to resume."
@@ -47,3 +57,7 @@ def run_on_cluster(units: list[Unit], client: Any) -> Iterator[tuple[Unit, str |
         except Exception as error:
             cause = f"A worker could not start it: {error!r}. Is the same glt installed there?"
         yield futures[future], cause
+
+
+def _not_a_cancellation(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
