@@ -39,7 +39,7 @@ def plan_search(data: Any, options: Mapping[str, Any]) -> Plan:
     for rate, target in (("edge_rate", "graph_sparsity"), ("weight_rate", "weight_sparsity")):
         if rate in given and target in given:
             raise GltError(f"Give {rate} or {target}, not both: each one sets the other.")
-    edges: PrunerSource[Any] = PrunerSource(options.get("pruner", "ugs"), EdgePruner)
+    edges: PrunerSource[Any] = PrunerSource(options.get("pruner", "guided"), EdgePruner)
     weights: PrunerSource[Any] = PrunerSource(
         options.get("weight_pruner", edges.type.default_weight_pruner), WeightPruner
     )
@@ -48,8 +48,10 @@ def plan_search(data: Any, options: Mapping[str, Any]) -> Plan:
         raise unknown_name("option", key, known)
 
     setup = set_up(data, options)
-    if setup.dataset.many_graphs and "pruner" not in options:
-        return plan_search(setup.dataset, options | {"pruner": "proxy"})
+    if "pruner" not in options and (setup.dataset.many_graphs or setup.dataset.target != "class"):
+        # guided needs one graph whose nodes have classes.
+        fallback = "proxy" if setup.dataset.many_graphs else "ugs"
+        return plan_search(setup.dataset, options | {"pruner": fallback})
     edge_pruner, edge_options = _build(edges, "pruner_options", options, setup)
     weight_pruner, weight_options = _build(weights, "weight_pruner_options", options, setup)
 

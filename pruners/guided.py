@@ -1,1 +1,100 @@
-"""Guided."""
+"""Guided pruning: a teacher labels every node, so every edge and weight gets a signal.
+
+With few labels, most edges get no gradient from the training loss, and UGS ranks them by noise.
+"""
+
+import torch
+from glt.pruners.teacher import standardised, teach
+from torch import Tensor
+
+import glt
+
+DOUBTED_SHARE, DOUBTED_WEIGHT = 1.5, 0.2
+STUDENT_NODES = 4000
+
+
+def _targets(state: glt.State) -> Tensor:
+    return state.dense.once("teacher", teach)
+
+
+class GuidedEdges(glt.EdgePruner):
+    """The edges that least help the ticket to agree with a teacher.
+
+    An edge that already makes its nodes right has little gradient left. So each step turns the
+    weakest edges down, and scores all again: those that are missed earn their way back.
+    """
+
+    stateless = True
+    needs_labels = True
+    default_weight_pruner = "guided"
+
+    def __init__(self, steps: int = 12, anchor: float = 3.0) -> None:
+        if not (isinstance(steps, int) and steps >= 1 and anchor >= 0):
+            raise ValueError("steps must be a whole number of 1 or more, and anchor 0 or more")
+        self.steps, self.anchor = steps, anchor
+
+    def select(self, state: glt.State, count: int) -> Tensor:
+        targets, edges = _targets(state), state.edges
+
+        def loss(logits: Tensor) -> Tensor:
+            return -(targets * standardised(logits).log_softmax(dim=1)).sum()
+
+        gradient_at, ones = state.edge_gradients(loss), torch.ones(edges.size(1))
+        score = -gradient_at(ones)
+        # Gradients miss one use of an edge: joining a training node to another of its class
+        # gives the ticket, which sees only the training labels, one more example to learn from.
+        classes = targets.argmax(dim=1)[edges]
+        teaches = state.data.train_mask[edges].any(dim=0) & (classes[0] == classes[1])
+        score += teaches * (self.anchor * self.steps * float(score.abs().numpy().mean()))
+
+        doubts = min(len(ones), round(DOUBTED_SHARE * count))
+        for _ in range(self.steps - 1):
+            doubted = glt.lowest(score, doubts, state.generator)
+            score -= gradient_at(ones.index_fill(0, doubted, DOUBTED_WEIGHT))
+        return glt.lowest(score, count, state.generator)
+
+
+class GuidedWeights(glt.WeightPruner):
+    """The weights that a student, tuned from the ticket on a teacher's labels, needs least."""
+
+    stateless = True
+    needs_labels = True
+
+    def __init__(
+        self, student_epochs: int = 20, student_lr: float = 0.04, student_decay: float = 1e-4
+    ) -> None:
+        whole = isinstance(student_epochs, int) and student_epochs >= 1
+        if not (whole and student_lr > 0 and student_decay >= 0):
+            raise ValueError(
+                "the student needs 1 or more epochs, lr above 0 and decay of 0 or more"
+            )
+        self.epochs, self.lr, self.decay = student_epochs, student_lr, student_decay
+
+    def score(self, state: glt.State) -> dict[str, Tensor]:
+        # A sample of the nodes tells as much, and keeps the cost in step with a plain training.
+        targets, data = _targets(state), state.data
+        size = max(STUDENT_NODES, int((data.train_mask | data.val_mask).sum()))
+        targets[torch.randperm(len(targets), generator=state.generator)[size:]] = 0
+        student = state.train(
+            targets,
+            start=state.weights,
+            epochs=self.epochs,
+            lr=self.lr,
+            weight_decay=self.decay,
+            validate=False,
+        )
+        # The ticket will learn its own sign again, so a weight that the student flips does harm.
+        return {
+            name: _discounted(student[name] * weight.sign())
+            for name, weight in state.weights.items()
+        }
+
+
+def _discounted(worth: Tensor) -> Tensor:
+    """worth·√(its share among the larger weights that read the same input), after LAMP.
+
+    A feature's best weight then outranks the tenth copy of a stronger feature's.
+    """
+    ranked, order = worth.sort(dim=0, descending=True, stable=True)
+    share = ranked.abs() / (ranked.clamp(min=0).cumsum(dim=0) + 1e-9)
+    return torch.empty_like(worth).scatter_(0, order, ranked * share.sqrt())

@@ -30,7 +30,12 @@ assert not {{"torch", "numpy", "pandas", "matplotlib"}} & sys.modules.keys()
 
 
 def test_search_ends_with_the_winner_and_export_writes_it(capsys, tmp_path):
-    assert main(["search", "DEMO", "--pruner", "none", "--weight-rate", "0.001", *QUICK, "--hidden=128"]) == 0
+    assert (
+        main(
+            ["search", "DEMO", "--pruner", "none", "--weight-rate", "0.001", *QUICK, "--hidden=128"]
+        )
+        == 0
+    )
     *_, winner, saves, where = capsys.readouterr().out.splitlines()
     assert "winning ticket is round 2" in winner and "0.2% of the weights" in saves
     assert where.endswith("runs/demo-gcn-none")
@@ -49,7 +54,9 @@ def test_search_says_when_nothing_matches(capsys):
 def test_options_reach_a_users_pruner(flags, tmp_path):
     (tmp_path / "mine.py").write_text(PLUGIN)
     (tmp_path / "options.toml").write_text("edge-rate = 0.5\nrounds = 9\nsign = -2\n")
-    assert main(["search", "demo", "--pruner", "mine.py:ByNumber", "--out=run", *QUICK, *flags]) == 0
+    assert (
+        main(["search", "demo", "--pruner", "mine.py:ByNumber", "--out=run", *QUICK, *flags]) == 0
+    )
     config = glt.load("run").config
     assert (config["pruner_options"], config["rounds"]) == ({"sign": -2}, 2)
 

@@ -100,6 +100,9 @@ def test_gradients_of_weights_and_edges(trial, masks):
 
     found = trial.trainer.gradients(times(trial.initial, masks.weights), soft, any_loss)
     assert_close(found.edges, edges.grad, atol=1e-8, rtol=1e-4)
+    gradient_at = trial.trainer.edge_gradients(times(trial.initial, masks.weights), masks, any_loss)
+    gradient_at(masks.edges * 3.0)
+    assert_close(gradient_at(soft.edges), edges.grad, atol=1e-8, rtol=1e-4)
     for name, mask in masks.weights.items():
         assert_close(found.weights[name], weights[name].grad * mask, atol=1e-8, rtol=1e-4)
 

@@ -121,7 +121,9 @@ def test_a_message_is_scaled_by_its_own_edge():
     pairing = pair_arcs(data.edge_index, 90)
     keep = torch.arange(pairing.edges.size(1)) % 3 > 0
     batch, arcs = Batches(data, pairing, keep | True, 1).whole, pairing.arcs_of(keep)
-    assert_close(run_with_soft_edges(model, batch, arcs.float()), model(data.x, data.edge_index[:, arcs]))
+    assert_close(
+        run_with_soft_edges(model, batch, arcs.float()), model(data.x, data.edge_index[:, arcs])
+    )
 
 
 @pytest.mark.parametrize("pruner", ["ugs", "guided"])
@@ -138,7 +140,9 @@ def test_a_module_is_copied_with_its_weights_but_not_its_cached_graph():
     data, module = small_graph(), FACTORIES["GCN"](70, 3)
     clean = copy.deepcopy(module)
     module(data.x, data.edge_index)
-    used, unused = (glt.search(data, model=m, seeds=[0, 1], controls=True, **QUICK) for m in (module, clean))
+    used, unused = (
+        glt.search(data, model=m, seeds=[0, 1], controls=True, **QUICK) for m in (module, clean)
+    )
     assert_close(used.ticket(1, 2).trained_state, unused.ticket(1, 2).trained_state)
     assert_close(used.ticket(1).initial_state, module.state_dict(), atol=0, rtol=0)
     assert module.convs[0].cached and module.convs[0]._cached_edge_index is not None

@@ -57,7 +57,10 @@ def test_built_in_pruners_keep_the_rules(name):
         (scoring(lambda s: s.edges[0] * torch.nan), "NaN"),
         (scoring(lambda s: {}, glt.WeightPruner), "keys"),
         (scoring(lambda s: {k: w.T for k, w in s.weights.items()}, glt.WeightPruner), "shape"),
-        (scoring(lambda s: {k: w * torch.nan for k, w in s.weights.items()}, glt.WeightPruner), "NaN"),
+        (
+            scoring(lambda s: {k: w * torch.nan for k, w in s.weights.items()}, glt.WeightPruner),
+            "NaN",
+        ),
     ],
 )
 def test_a_broken_pruner_is_named_and_finished_rounds_stay(pruner, message, tmp_path):
@@ -96,7 +99,9 @@ def test_changing_the_state_harms_nothing():
 
     a, b = search(pruner=selecting(vandal)), search(pruner="ugs")
     assert a.results.val_score.equals(b.results.val_score)
-    torch.testing.assert_close(*(run.ticket(round=3).trained_state for run in (a, b)), atol=0, rtol=0)
+    torch.testing.assert_close(
+        *(run.ticket(round=3).trained_state for run in (a, b)), atol=0, rtol=0
+    )
 
 
 def test_ugs_learns_its_masks_once_a_round_and_only_on_demand(monkeypatch):
@@ -136,7 +141,9 @@ class Remembers(glt.ScorePruner):
 def test_a_pruner_with_memory_resumes_correctly(tmp_path):
     search(pruner=Remembers(), rounds=2, out=tmp_path)
     more = {"rounds": 4, "seeds": [0, 1]}
-    assert same_tickets(search(pruner=Remembers(), out=tmp_path, **more), search(pruner=Remembers(), **more))
+    assert same_tickets(
+        search(pruner=Remembers(), out=tmp_path, **more), search(pruner=Remembers(), **more)
+    )
 
 
 def test_a_pruner_that_cannot_repeat_itself_is_refused_on_resuming(tmp_path):
@@ -148,9 +155,15 @@ def test_a_pruner_that_cannot_repeat_itself_is_refused_on_resuming(tmp_path):
 
 def test_pruners_from_a_file_take_options(tmp_path):
     (tmp_path / "mine.py").write_text(PLUGIN)
-    chosen = {"pruner": f"{tmp_path}/mine.py:ByNumber", "weight_pruner": f"{tmp_path}/mine.py:Largest"}
+    chosen = {
+        "pruner": f"{tmp_path}/mine.py:ByNumber",
+        "weight_pruner": f"{tmp_path}/mine.py:Largest",
+    }
     first, last = search(**chosen), search(sign=-1, **chosen)
-    assert (first.config["pruner_options"], last.config["pruner_options"]) == ({"sign": 1}, {"sign": -1})
+    assert (first.config["pruner_options"], last.config["pruner_options"]) == (
+        {"sign": 1},
+        {"sign": -1},
+    )
     assert not first.ticket(round=1).edge_mask[0] and not last.ticket(round=1).edge_mask[-1]
     with pytest.raises(glt.GltError, match="Did you mean 'ByNumber'"):
         search(pruner=f"{tmp_path}/mine.py:ByNumbr")

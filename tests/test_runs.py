@@ -96,7 +96,11 @@ def test_a_folder_that_holds_something_else_is_refused(tmp_path):
     ("file", "damage", "message"),
     [
         ("config.json", lambda b: b[:40], "damaged"),
-        ("config.json", lambda b: json.dumps(json.loads(b) | {"format_version": 99}).encode(), "Upgrade"),
+        (
+            "config.json",
+            lambda b: json.dumps(json.loads(b) | {"format_version": 99}).encode(),
+            "Upgrade",
+        ),
         ("seed-0/round-01.safetensors", lambda b: b[:-9], "damaged.*round-01"),
         ("seed-0/round-03.safetensors", lambda b: b[:-1] + bytes([b[-1] ^ 1]), "checksum"),
         ("seed-0/round-01.safetensors", None, "round-01.*missing"),

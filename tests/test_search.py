@@ -141,7 +141,12 @@ def test_controls_change_one_ingredient_each(monkeypatch):
     calls, train = [], Trial.train
     monkeypatch.setattr(Trial, "train", lambda *args: calls.append(args[1:]) or train(*args))
     run = search(rounds=1, edge_rate=0.5, controls=True)
-    assert list(run.controls.control) == ["fresh-init", "random-edges", "random-weights", "no-edges"]
+    assert list(run.controls.control) == [
+        "fresh-init",
+        "random-edges",
+        "random-weights",
+        "no-edges",
+    ]
     (ticket,), (same, fresh), (other_edges, _), (other_weights, _), (no_edges, _) = calls[1:]
     assert same is ticket
     assert other_edges.edges.sum() == ticket.edges.sum() > no_edges.edges.sum() == 0
@@ -157,7 +162,11 @@ def test_controls_change_one_ingredient_each(monkeypatch):
 def test_the_caller_is_left_as_found(engine, tmp_path, monkeypatch):
     def surroundings():
         denormal = (torch.full((1 << 17,), 1e-39) * 0.5).count_nonzero()
-        states = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+        states = (
+            random.getstate(),
+            np.random.get_state()[1].tolist(),
+            torch.get_rng_state().tolist(),
+        )
         return states, torch.get_num_threads(), int(denormal), torch.is_grad_enabled()
 
     monkeypatch.chdir(tmp_path)
@@ -201,7 +210,9 @@ def test_bad_options_are_refused_before_anything_is_written(options, message, tm
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("name", "least"), [("Cora", 0.805), ("CiteSeer", 0.695), ("PubMed", 0.78)])
+@pytest.mark.parametrize(
+    ("name", "least"), [("Cora", 0.805), ("CiteSeer", 0.695), ("PubMed", 0.78)]
+)
 def test_dense_accuracy_on_the_citation_graphs(name, least, data_root):
     ticket = glt.search(name, rounds=0, data_root=data_root).ticket()
     assert ticket.result["test_score"] >= least

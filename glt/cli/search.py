@@ -13,8 +13,8 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_setup_arguments(parser)
-    parser.add_argument("--pruner", help="for the edges: a name or my_file.py:MyClass (ugs)")
-    parser.add_argument("--weight-pruner", help="for the weights (ugs; guided with guided)")
+    parser.add_argument("--pruner", help="for the edges: a name or my_file.py:MyClass (guided)")
+    parser.add_argument("--weight-pruner", help="for the weights (guided with guided, else ugs)")
     for role in ("pruner", "weight-pruner"):
         parser.add_argument(
             f"--{role}-option",
@@ -74,8 +74,9 @@ def _summary(run: "Run", seed: int) -> str:
     if winner["round"] == 0:
         advice = " Lower rates may find a ticket." if len(rounds) > 1 else ""
         return f"Seed {seed}: no pruned round matches the dense run ({baseline}).{advice}"
+    saved_macs = 1 - winner["macs"] / max(dense["macs"], 1)
     return (
-        f"Seed {seed}: the winning ticket is round {winner['round']}: {scores(winner)} ({baseline})."
-        f"\n  It saves {winner['graph_sparsity']:.1%} of the edges, {winner['weight_sparsity']:.1%} "
-        f"of the weights and {1 - winner['macs'] / max(dense['macs'], 1):.1%} of the multiply-adds."
+        f"Seed {seed}: the winning ticket is round {winner['round']}: {scores(winner)} "
+        f"({baseline}).\n  It saves {winner['graph_sparsity']:.1%} of the edges, "
+        f"{winner['weight_sparsity']:.1%} of the weights and {saved_macs:.1%} of the multiply-adds."
     )

@@ -118,31 +118,36 @@ class State:
             validate=validate,
             **{key: value for key, value in given.items() if value is not None},  # type: ignore[arg-type]
         )
-        return self._trial.trainer.fit(
-            start or self._trial.initial, self._masks(keep), recipe
-        ).state
+        initial = self._state(start) if start else self._trial.initial
+        return self._trial.trainer.fit(initial, self._masks(keep), recipe).state
 
     def predict(self, weights: Tensors | None = None, *, keep: Tensor | None = None) -> Tensor:
         """The logits under a `state_dict`, by default the last trained one."""
-        return self._trial.trainer.predict(weights or self._start.weights, self._masks(keep).edges)
+        return self._trial.trainer.predict(self._state(weights), self._masks(keep).edges)
 
-    def gradients(
-        self, loss: Loss, weights: Tensors | None = None, *, keep: Tensor | None = None
-    ) -> Masks:
-        """The gradient of `loss(logits)` by each edge's mask (`.edges`) and weight (`.weights`).
-
-        Edge masks stand at 1, or at `keep`, which may be fractional here; 0 removes the edge.
-        """
+    def gradients(self, loss: Loss, weights: Tensors | None = None) -> Masks:
+        """The gradient of `loss(logits)` by each edge's mask, at 1 (`.edges`), and `.weights`."""
         self._need_node_classes()
-        trainer, present = self._trial.trainer, self._start.masks.edges
-        edges, by_weight = trainer.gradients(
-            weights or self._start.weights, self._masks(keep), loss
-        )
-        return Masks(edges[present], by_weight)
+        masks = self._start.masks
+        edges, by_weight = self._trial.trainer.gradients(self._state(weights), masks, loss)
+        return Masks(edges[masks.edges], by_weight)
+
+    def edge_gradients(
+        self, loss: Loss, weights: Tensors | None = None
+    ) -> Callable[[Tensor], Tensor]:
+        """A function from a positive mask value per edge to the gradient there; cheap to repeat."""
+        self._need_node_classes()
+        masks = self._start.masks
+        at = self._trial.trainer.edge_gradients(self._state(weights), masks, loss)
+        return lambda values: at(self._masks(values.float()).edges)[masks.edges]
 
     def val_score(self, logits: Tensor) -> float:
         """The run's metric on the validation items."""
         return self._trial.score(logits, "val_mask")
+
+    def _state(self, weights: Tensors | None) -> Tensors:
+        """The last trained `state_dict`, with `weights` in place of its own."""
+        return self._start.weights | (weights or {})
 
     def _masks(self, keep: Tensor | None) -> Masks:
         edges, weights = self._start.masks
@@ -156,9 +161,11 @@ class State:
 
     def _checked(self, targets: Tensor) -> Tensor:
         self._need_node_classes()
-        shape = (self.num_nodes, self._trial.outputs)
-        if targets.shape != shape or not (targets >= 0).all() or not targets.any():
-            raise GltError(f"A pruner's targets must be {list(shape)}, not negative, nor all 0.")
+        fits = targets.dim() == 2 and len(targets) == self.num_nodes
+        if not (fits and targets.size(1) >= self._trial.outputs):
+            raise GltError(f"A pruner's targets are {list(targets.shape)}, not [nodes, classes].")
+        if not (targets >= 0).all() or not targets.any():
+            raise GltError("A pruner's targets must not be negative, NaN or all 0.")
         return targets.detach().float().contiguous()
 
     def _learn_masks(self) -> LearnedMasks:

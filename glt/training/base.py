@@ -64,6 +64,12 @@ class Trainer(ABC):
         The edge mask may be real-valued. Edges where it is 0 are really absent.
         """
 
+    def edge_gradients(
+        self, state: Tensors, masks: Masks, loss: Loss
+    ) -> Callable[[Tensor], Tensor]:
+        """The edges' part of `gradients`, as a function of their mask, for calling many times."""
+        return lambda edges: self.gradients(state, masks._replace(edges=edges), loss).edges
+
 
 def masks_near_one(masks: Masks, seed: int) -> Masks:
     """UGS's starting point: 1 ± 1e-5 where a mask is on, 0 where it is off."""

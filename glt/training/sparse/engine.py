@@ -1,12 +1,14 @@
 """The tuned CPU engine for the built-in two-layer GCN."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+from glt.errors import GltError
 from glt.training.base import (
     Fitted,
     Loss,
@@ -60,24 +62,46 @@ class SparseTrainer(Trainer):
         network.forward()
         return torch.from_numpy(network.scored_logits())
 
-    @torch_threads()
-    @torch.enable_grad()
     def gradients(self, state: Tensors, masks: Masks, loss: Loss) -> Masks:
-        network = Network(
+        network = self._differentiable(state, masks)
+        edges = self._backward(network, loss)
+        return Masks(edges, unpack(network.layout, network.weight_gradient(), state))
+
+    def edge_gradients(
+        self, state: Tensors, masks: Masks, loss: Loss
+    ) -> Callable[[Tensor], Tensor]:
+        network = self._differentiable(state, masks)
+        with torch_threads():
+            network.freeze_first_layer()
+
+        def at(edges: Tensor) -> Tensor:
+            network.set_edges(edges)
+            return self._backward(network, loss)
+
+        return at
+
+    def _differentiable(self, state: Tensors, masks: Masks) -> Network:
+        return Network(
             *(self.x, self.arcs, state, masks._replace(edges=masks.edges.bool())),
             *(~self.nobody, self.nobody),
             soft_edges=masks.edges.float(),
             keep_gradients=True,
         )
+
+    @torch_threads()
+    @torch.enable_grad()
+    def _backward(self, network: Network, loss: Loss) -> Tensor:
         network.forward()
         logits = torch.from_numpy(network.taught_logits()).requires_grad_()
         (error,) = torch.autograd.grad(loss(logits), logits)
         network.backward(error.contiguous().numpy())
-        edges = torch.from_numpy(network.edge_gradient()[: network.num_edges])
-        return Masks(edges, unpack(network.layout, network.weight_gradient(), state))
+        return torch.from_numpy(network.edge_gradient()[: network.num_edges])
 
     def _targets(self, recipe: Recipe) -> Array:
-        return (self.labels if recipe.targets is None else recipe.targets).numpy()
+        targets = self.labels if recipe.targets is None else recipe.targets
+        if targets.shape != self.labels.shape:  # the kernels check no bounds
+            raise GltError(f"Targets are {list(targets.shape)}, not {list(self.labels.shape)}.")
+        return targets.numpy()
 
     def _network(
         self,

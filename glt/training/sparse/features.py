@@ -83,7 +83,7 @@ def select(x: Rows, nodes: Array, tile_row: Array) -> Rows:
 
 @kernel
 def sliced_transpose(x: Rows, nodes: Array, num_features: int) -> Rows:
-    """Xᵀ for the rows of `nodes`, SLICE at a time: row s·num_features + f is feature f in slice s."""
+    """Xᵀ for `nodes`, SLICE at a time: row s·num_features + f is feature f in slice s."""
     slices = max(1, (len(nodes) + SLICE - 1) // SLICE)
     starts = np.zeros(slices * num_features + 2, np.uint64)
     for rank in range(len(nodes)):

@@ -47,10 +47,9 @@ class Network:
         self.num_edges, self.learns_edges = len(masks.edges), soft_edges is not None
         self.edge_mask = learned(aligned_zeros(self.num_edges // WIDTH + 1, WIDTH))
         self.edge_values = self.edge_mask.values.ravel()
-        self.edge_values[: self.num_edges] = masks.edges if soft_edges is None else soft_edges
         self.edge_values[self.num_edges] = 1
         self.adjacency, self.roots = graph.adjacency_of(self.arcs, nodes), aligned_zeros(nodes)
-        graph.normalise(self.arcs, self.edge_values, self.adjacency, self.roots)
+        self.set_edges(masks.edges if soft_edges is None else soft_edges)
 
         self.layout = packing.lay_out(masks.weights, used)
         in_use = packing.pack(self.layout, state)
@@ -77,6 +76,16 @@ class Network:
 
     def read(self, x: features.Rows) -> None:
         self.x = features.select(x, self.field.inputs, self.tile_row)
+
+    def set_edges(self, mask: Tensor) -> None:
+        self.edge_values[: self.num_edges] = mask.numpy()
+        graph.normalise(self.arcs, self.edge_values, self.adjacency, self.roots)
+
+    def freeze_first_layer(self) -> None:
+        """Compute X W₁ once, and from now on neither it nor its gradient. Needs `soft_edges`."""
+        self.forward()
+        self.field = self.field._replace(inputs=self.field.inputs[:0])
+        self.xt = self.xt._replace(starts=self.xt.starts[:1])
 
     def forward(self, dropout: float = 0.0, key: int = 0) -> None:
         keep = max(1, round((1 - dropout) * 2**hidden.CHANCE_BITS))
