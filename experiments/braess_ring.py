@@ -2,7 +2,7 @@
 
 import networkx as nx
 from matplotlib.figure import Figure
-from rewiring_common import RINGS, arcs_of, ring_with, save_figure, save_tables, table
+from common import RINGS, arcs_of, ring_with, save_figure, save_tables, table
 
 import glt
 from glt.reports.sheet import COLOURS, INK

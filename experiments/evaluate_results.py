@@ -8,7 +8,7 @@ RUNS holds a run of each config below, in a folder of the config's name.
 import argparse
 from pathlib import Path
 
-from rewiring_common import ROOT, save_tables
+from common import ROOT, save_tables
 
 import glt
 from glt.reports.formats import as_markdown

@@ -7,7 +7,7 @@ import argparse
 import time
 
 import torch
-from rewiring_common import ROOT, machine, save_tables, table
+from common import ROOT, machine, save_tables, table
 
 from glt.cli.options import read_toml
 from glt.data.demo import demo_graph

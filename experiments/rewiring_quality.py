@@ -5,7 +5,7 @@ from itertools import count, islice
 import networkx as nx
 import numpy as np
 from matplotlib.figure import Figure
-from rewiring_common import arcs_of, save_figure, save_tables, table
+from common import arcs_of, save_figure, save_tables, table
 
 import glt
 from glt.reports.sheet import style_of

@@ -9,7 +9,7 @@ import sys
 
 import networkx as nx
 import scipy_rewiring
-from rewiring_common import arcs_of, load, machine, save_tables, table, timed
+from common import arcs_of, load, machine, save_tables, table, timed
 
 import glt
 from glt.edges import pair_arcs

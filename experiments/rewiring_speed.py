@@ -9,7 +9,7 @@ import numpy as np
 import scipy_rewiring
 import torch
 from matplotlib.figure import Figure
-from rewiring_common import load, machine, save_figure, save_tables, table, timed
+from common import load, machine, save_figure, save_tables, table, timed
 
 import glt
 from glt.edges import pair_arcs

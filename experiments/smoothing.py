@@ -2,7 +2,7 @@
 
 import torch
 from matplotlib.figure import Figure
-from rewiring_common import RINGS, arcs_of, load, ring_with, save_figure, save_tables, table
+from common import RINGS, arcs_of, load, ring_with, save_figure, save_tables, table
 from torch_geometric.data import Data
 
 import glt

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from rewiring_common import machine, save_tables, table
+from common import machine, save_tables, table
 
 import glt
 from glt.sweeps.local import THREAD_VARIABLES

@@ -99,7 +99,7 @@ def without_caches(module: Module) -> Module:
     ]
     stand_ins: dict[int, Any] = {id(cache): None for cache in caches}
     # torch can copy a lazy parameter, but not a lazy buffer.
-    stand_ins |= {id(b): UninitializedBuffer(dtype=b.dtype) for b in module.buffers() if is_lazy(b)}
+    stand_ins |= {id(b): UninitializedBuffer().to(b.dtype) for b in module.buffers() if is_lazy(b)}
     clean = copy.deepcopy(module, stand_ins).cpu()
     for part in clean.modules():
         if vars(part).get("cached") is True:

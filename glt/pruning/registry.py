@@ -48,7 +48,7 @@ class PrunerSource(Generic[P]):
         self.given = given
         if isinstance(given, str):
             self.given = load_from_file(given) if names_a_file(given) else self._named(given, kind)
-        self.type = self.given if isinstance(self.given, type) else type(self.given)
+        self.type: Any = self.given if isinstance(self.given, type) else type(self.given)
         if not issubclass(self.type, kind):
             raise GltError(f"The {self.role} {given!r} must be a subclass of glt.{kind.__name__}.")
         has_name = isinstance(given, str) and not names_a_file(given)

@@ -111,7 +111,7 @@ class SparseTrainer(Trainer):
         soft_edges: Tensor | None = None,
         soft_weights: Tensors | None = None,
     ) -> Network:
-        taught = self._targets(recipe).any(axis=1)
+        taught = np.asarray(self._targets(recipe).any(axis=1))
         scored = self.val_mask if recipe.validate else self.nobody
         return Network(self.x, self.arcs, start, masks, taught, scored, soft_edges, soft_weights)
 

@@ -47,7 +47,7 @@ def _copy_nonzero(row: Array, columns: Array, values: Array) -> None:
     for part in range(whole):
         bits = nonzero_bits(load(row, part))
         while bits:
-            f = part * WIDTH + np.int64(trailing_zeros(bits))
+            f = part * WIDTH + int(np.int64(trailing_zeros(bits)))
             columns[k], values[k] = f, row[f]
             k, bits = k + 1, bits & (bits - np.uint64(1))
     for f in range(whole * WIDTH, len(row)):
@@ -70,7 +70,7 @@ def select(x: Rows, nodes: Array, tile_row: Array) -> Rows:
     """X[nodes], each feature renumbered as its `tile_row`, or left out where that is -1."""
     room = 1
     for node in nodes:
-        room += np.int64(x.starts[node + 1] - x.starts[node])
+        room += int(np.int64(x.starts[node + 1] - x.starts[node]))
     starts, n = np.zeros(len(nodes) + 1, np.uint64), 0
     columns, values = np.empty(room, np.uint32), np.empty(room, np.float32)
     for rank, node in enumerate(nodes):

@@ -26,7 +26,7 @@ class Layout(NamedTuple):
 
 
 def live_features(weight_masks: Tensors) -> Array:
-    return weight_masks[FIRST].numpy().any(axis=0)
+    return np.asarray(weight_masks[FIRST].numpy().any(axis=0))
 
 
 def lay_out(weight_masks: Tensors, features: Array) -> Layout:

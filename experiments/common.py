@@ -1,4 +1,4 @@
-"""What the rewiring experiments share: their graphs, a stopwatch, and where results go."""
+"""What the experiments share: their graphs, a stopwatch, and where results go."""
 
 import io
 import os

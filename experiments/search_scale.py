@@ -1,0 +1,93 @@
+"""Dense features and large graphs: `auto` against `torch`, and a round's cost as graphs grow.
+
+python experiments/search_scale.py [EPOCHS]
+"""
+
+import resource
+import sys
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from multiprocessing import get_context
+
+import torch
+from common import machine, save_tables, table, timed
+from torch_geometric.data import Data
+from torch_geometric.utils import to_undirected
+
+import glt
+from glt.plan import plan_search
+
+PRUNERS = ["ugs", "guided", "proxy", "eldan", "degree", "random"]
+
+
+def arxiv_like(nodes: int, features: int = 128, classes: int = 40) -> Data:
+    """Seven edges a node, two in three within a class, and half the nodes labelled for training."""
+    torch.manual_seed(0)
+    y, draw = torch.arange(nodes) % classes, torch.rand(nodes)
+    source, target = torch.randint(nodes, (2, 7 * nodes))
+    within = (target - target % classes + y[source]).clamp(max=nodes - 1)
+    target = torch.where(torch.rand(len(target)) < 2 / 3, within, target)
+    return Data(
+        x=0.2 * torch.randn(classes, features)[y] + torch.randn(nodes, features),
+        edge_index=to_undirected(torch.stack([source, target])),
+        y=y,
+        train_mask=draw < 0.5,
+        val_mask=(draw >= 0.5) & (draw < 0.7),
+        test_mask=draw >= 0.7,
+    )
+
+
+def epoch_row(name: str, data, everyone: bool = False) -> list[str]:
+    milliseconds = []
+    for engine in ("auto", "torch"):
+        trial = plan_search(data, {"engine": engine}).setup.trial(0)
+        targets = torch.eye(trial.outputs)[trial.data.y] if everyone else None
+        recipe = replace(trial.scoring_recipe, epochs=5, targets=targets)
+        seconds, _ = timed(trial.trainer.fit, trial.initial, trial.dense, recipe, repeats=2)
+        milliseconds.append((trial.settings.engine, 1000 * seconds / recipe.epochs))
+    (picked, auto), (_, on_torch) = milliseconds
+    return [name, picked, f"{auto:.0f}", f"{on_torch:.0f}", f"{on_torch / auto:.1f}×"]
+
+
+def one_round(nodes: int, pruner: str, epochs: int) -> tuple[float, float]:
+    """The seconds of round 1, and the peak gigabytes of the process."""
+    options = {"pruner": pruner, "rounds": 1, "epochs": epochs, "progress": False}
+    glt.search("demo", **options)  # loads the kernels
+    run = glt.search(arxiv_like(nodes), **options)
+    return run.rows()[1]["seconds"], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def main(epochs: int) -> None:
+    rounds = []
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        for pruner in PRUNERS:
+            (small, _), (large, gigabytes) = (
+                fresh.submit(one_round, nodes, pruner, epochs).result() for nodes in (17_000, 170_000)
+            )
+            rounds.append([pruner, f"{small:.1f}", f"{large:.1f}", f"{large / small:.1f}×", f"{gigabytes:.1f}"])
+            print(rounds[-1], flush=True)
+    engines = [
+        epoch_row("Minesweeper", "minesweeper"),
+        epoch_row("17,000 nodes, 128 dense features", arxiv_like(17_000)),
+        epoch_row("4,000 nodes, 768 dense features", arxiv_like(4_000, 768)),
+        *(epoch_row(f"{name}, loss on all nodes", name, True) for name in ("Cora", "PubMed")),
+    ]
+    save_tables(
+        "search_scale",
+        table(
+            f"Milliseconds an epoch of the dense `gcn`, with its validation ({machine()}).",
+            ["", "`auto` picks", "`auto`", "`torch`", "speed-up"],
+            engines,
+        ),
+        table(
+            f"Seconds for round 1, at {epochs} epochs a training, on generated graphs with 7 edges "
+            "a node, 128 dense features and 40 classes. Few epochs give the eigensolves and the "
+            "bookkeeping more weight than 200 would. `guided` includes its teacher.",
+            ["pruner", "17,000 nodes", "170,000 nodes", "ratio", "peak GB"],
+            rounds,
+        ),
+    )
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 10)
