@@ -1,8 +1,8 @@
 """Braess's paradox on the 8-cycle: an added edge can narrow the spectral gap."""
 
 import networkx as nx
-from matplotlib.figure import Figure
 from common import RINGS, arcs_of, ring_with, save_figure, save_tables, table
+from matplotlib.figure import Figure
 
 import glt
 from glt.reports.sheet import COLOURS, INK

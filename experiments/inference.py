@@ -27,13 +27,22 @@ def main() -> None:
         seconds, logits = timed(model, *inputs, repeats=50)
         dense_seconds = dense_seconds or seconds
         rows.append(
-            [name, f"{1000 * seconds:.2f}", f"{dense_seconds / seconds:.1f}×", f"{size / 1000:,.0f}"]
-            + [f"{100 * source.result['test_score']:.1f}", int((logits.argmax(1) != expected).sum())]
+            [
+                name,
+                f"{1000 * seconds:.2f}",
+                f"{dense_seconds / seconds:.1f}×",
+                f"{size / 1000:,.0f}",
+            ]
+            + [
+                f"{100 * source.result['test_score']:.1f}",
+                int((logits.argmax(1) != expected).sum()),
+            ]
         )
+    scratch = sum(part.nbytes for part in compact.network.work) / 1e6
     caption = (
-        f"All 2,708 nodes of Cora; a `guided` ticket at 80% graph and 98% weight sparsity; best of 50 "
-        f"calls ({machine()}). Size is weights and graph. While it runs, the compact form also "
-        f"reserves {sum(part.nbytes for part in compact.network.work) / 1e6:.0f} MB of scratch space."
+        "All 2,708 nodes of Cora; a `guided` ticket at 80% graph and 98% weight sparsity; best of "
+        f"50 calls ({machine()}). Size is weights and graph. The compact form also reserves "
+        f"{scratch:.0f} MB of scratch space."
     )
     header = ["", "ms", "speed-up", "kB", "test accuracy", "predictions unlike the stock ticket's"]
     save_tables("inference", table(caption, header, rows))

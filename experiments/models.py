@@ -19,7 +19,8 @@ def main() -> None:
         runs = [glt.search(data, model=model, rounds=0, seeds=SEEDS) for model in MODELS]
         splits = [runs[0].dataset.split(seed) for seed in SEEDS]
         majority = statistics.mean(
-            float((s.y[s.test_mask] == s.y[s.train_mask].mode().values).double().mean()) for s in splits
+            float((s.y[s.test_mask] == s.y[s.train_mask].mode().values).double().mean())
+            for s in splits
         )
         metric = runs[0].config["metric"]
         scores = [100 * run.results.test_score for run in runs]

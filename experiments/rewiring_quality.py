@@ -4,8 +4,8 @@ from itertools import count, islice
 
 import networkx as nx
 import numpy as np
-from matplotlib.figure import Figure
 from common import arcs_of, save_figure, save_tables, table
+from matplotlib.figure import Figure
 
 import glt
 from glt.reports.sheet import style_of

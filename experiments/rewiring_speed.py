@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 import scipy_rewiring
 import torch
-from matplotlib.figure import Figure
 from common import load, machine, save_figure, save_tables, table, timed
+from matplotlib.figure import Figure
 
 import glt
 from glt.edges import pair_arcs

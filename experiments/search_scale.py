@@ -62,9 +62,18 @@ def main(epochs: int) -> None:
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         for pruner in PRUNERS:
             (small, _), (large, gigabytes) = (
-                fresh.submit(one_round, nodes, pruner, epochs).result() for nodes in (17_000, 170_000)
+                fresh.submit(one_round, nodes, pruner, epochs).result()
+                for nodes in (17_000, 170_000)
             )
-            rounds.append([pruner, f"{small:.1f}", f"{large:.1f}", f"{large / small:.1f}×", f"{gigabytes:.1f}"])
+            rounds.append(
+                [
+                    pruner,
+                    f"{small:.1f}",
+                    f"{large:.1f}",
+                    f"{large / small:.1f}×",
+                    f"{gigabytes:.1f}",
+                ]
+            )
             print(rounds[-1], flush=True)
     engines = [
         epoch_row("Minesweeper", "minesweeper"),

@@ -1,8 +1,8 @@
 """The smoothing test on the Braess ring and on Texas. Needs npz/texas.npz under $GLT_DATA."""
 
 import torch
-from matplotlib.figure import Figure
 from common import RINGS, arcs_of, load, ring_with, save_figure, save_tables, table
+from matplotlib.figure import Figure
 from torch_geometric.data import Data
 
 import glt

@@ -21,7 +21,9 @@ def train_controls(trial: Trial, masks: Masks, ticket: Row) -> list[Row]:
 
     other_seed = derive_seed(trial.seed, "fresh initialisation")
     fresh = trial.model.reinitialised(trial.dataset, trial.settings, other_seed).state_dict()
-    if any(torch.equal(fresh[name], trial.initial[name]) for name in masks.weights):
+    # A matrix of zeros, or an identity, is the same at every draw.
+    same = [name for name in masks.weights if torch.equal(fresh[name], trial.initial[name])]
+    if any(len(fresh[name].unique()) > 2 for name in same):
         raise GltError(
             f"The fresh-init control needs new weights for {trial.model.name}, and some stayed "
             "the same. Give the module a reset_parameters(), or pass a factory that builds it anew."

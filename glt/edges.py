@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
+ARC_VALUES = ("edge_weight", "edge_attr")
+
 
 class Pairing(NamedTuple):
     edges: Tensor  # [2, m]: each edge once, smaller node first, sorted

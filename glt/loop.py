@@ -1,6 +1,5 @@
 """The search for one seed: score, prune, rewind, retrain, record."""
 
-import copy
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,11 +7,9 @@ from dataclasses import replace
 import torch
 
 from glt.controls import train_controls
-from glt.errors import GltError
 from glt.plan import Plan
-from glt.pruning.apply import prune_edges, prune_weights
-from glt.pruning.state import RoundStart, State
-from glt.randomness import derive_seed, seeded
+from glt.pruning.pair import PrunerPair
+from glt.pruning.state import RoundStart
 from glt.runs.records import controls_key, initial_key, read_round, round_key, round_record
 from glt.runs.store import Record, Row, Store
 from glt.spectral.mean_gap import mean_gap
@@ -26,18 +23,18 @@ def search_seed(plan: Plan, seed: int, store: Store) -> Iterator[Row]:
     if initial_key(seed) not in store:
         store.put(initial_key(seed), Record({}, _rewind_point(plan, trial)))
     trial.initial = store.get(initial_key(seed)).tensors
-    pruners = _Pruners(plan)
-    replay = round_key(seed, plan.pruning.rounds) not in store and not pruners.stateless
+    pruners = PrunerPair(plan.edge_pruner, plan.weight_pruner)
+    rounds_remain = round_key(seed, plan.pruning.rounds) not in store
     start = None
 
     for round_ in range(plan.pruning.rounds + 1):
         began, key = time.perf_counter(), round_key(seed, round_)
         if key in store:
             masks, trained = read_round(store.get(key))
-            if start and replay:
+            if start and rounds_remain:
                 pruners.replay(start, masks)
         else:
-            masks = pruners.prune(start) if start else trial.dense
+            masks = pruners.prune(start, *plan.left(trial.dense, round_)) if start else trial.dense
             outcome = trial.train(masks)
             trained = outcome.state
             row = _result(plan, trial, round_, masks, outcome)
@@ -59,46 +56,10 @@ def _rewind_point(plan: Plan, trial: Trial) -> dict[str, torch.Tensor]:
     return trial.trainer.fit(trial.initial, trial.dense, recipe).state
 
 
-class _Pruners:
-    """One seed's own copies of the two pruners."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.edges, self.weights = copy.deepcopy((plan.edge_pruner, plan.weight_pruner))
-        # A subclass may add state, so the promise is not inherited.
-        self.stateless = all(vars(type(p)).get("stateless") for p in (self.edges, self.weights))
-
-    def prune(self, start: RoundStart) -> Masks:
-        dense, (edges, weights) = start.trial.dense, start.masks
-        edges_left = self.plan.edges_left(len(dense.edges), start.round)
-        weights_left = self.plan.weights_left(_count(dense), start.round)
-        with seeded(derive_seed(start.trial.seed, start.round, "pruners")):
-            return Masks(
-                prune_edges(self.edges, State(start, "edges"), edges, edges_left),
-                prune_weights(self.weights, State(start, "weights"), weights, weights_left),
-            )
-
-    def replay(self, start: RoundStart, stored: Masks) -> None:
-        """Let pruners that remember things see a finished round again."""
-        again = self.prune(start)
-        same = (torch.equal(again.weights[name], mask) for name, mask in stored.weights.items())
-        if not (torch.equal(again.edges, stored.edges) and all(same)):
-            names = f"{self.plan.config['pruner']} and {self.plan.config['weight_pruner']}"
-            raise GltError(
-                f"Cannot resume: {names} now prune round {start.round} of seed {start.trial.seed} "
-                "differently. Their code or the thread count has changed, or they use randomness "
-                "other than state.generator. The finished rounds are intact; use another out."
-            )
-
-
-def _count(masks: Masks) -> int:
-    return sum(int(mask.count_nonzero()) for mask in masks.weights.values())
-
-
 def _result(plan: Plan, trial: Trial, round_: int, masks: Masks, outcome: Outcome) -> Row:
-    edges, weights = trial.pairing.edges[:, masks.edges], _count(masks)
+    edges, weights = trial.pairing.edges[:, masks.edges], masks.num_weights
     proper_arcs = trial.pairing.arcs_of(masks.edges) & (trial.pairing.edge_of_arc >= 0)
-    all_edges, all_weights = len(masks.edges), _count(trial.dense)
+    all_edges, all_weights = len(masks.edges), trial.dense.num_weights
     return {
         **{key: plan.config[key] for key in ("dataset", "model", "pruner")},
         "seed": trial.seed,

@@ -5,10 +5,12 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from glt.errors import GltError, unknown_name
+from glt.fingerprints import code_fingerprint
 from glt.pruning.base import EdgePruner, Pruner, WeightPruner
 from glt.pruning.registry import PrunerSource
-from glt.settings import PUBLISHED, Pruning, names_of, pick
+from glt.settings import PUBLISHED, TARGETS, Pruning, names_of, pick
 from glt.setup import SETUP_OPTIONS, Setup, set_up
+from glt.training.base import Masks
 
 SEARCH_OPTIONS = [
     *SETUP_OPTIONS,
@@ -25,18 +27,19 @@ class Plan:
     weight_pruner: WeightPruner
     config: dict[str, Any]
 
-    def edges_left(self, total: int, round_: int) -> int:
-        steps = self.pruning.rounds if self.pruning.prune_at_init else round_
-        return round(total * (1 - self.pruning.edge_rate) ** steps)
-
-    def weights_left(self, total: int, round_: int) -> int:
-        return round(total * (1 - self.pruning.weight_rate) ** round_)
+    def left(self, dense: Masks, round_: int) -> tuple[int, int]:
+        """How many edges and weights a pruning round leaves."""
+        edge_steps = self.pruning.rounds if self.pruning.prune_at_init else round_
+        return (
+            round(dense.num_edges * (1 - self.pruning.edge_rate) ** edge_steps),
+            round(dense.num_weights * (1 - self.pruning.weight_rate) ** round_),
+        )
 
 
 def plan_search(data: Any, options: Mapping[str, Any]) -> Plan:
     options = {key: value for key, value in options.items() if value is not None}
     given = pick(Pruning, options)
-    for rate, target in (("edge_rate", "graph_sparsity"), ("weight_rate", "weight_sparsity")):
+    for rate, target in TARGETS.items():
         if rate in given and target in given:
             raise GltError(f"Give {rate} or {target}, not both: each one sets the other.")
     edges: PrunerSource[Any] = PrunerSource(options.get("pruner", "guided"), EdgePruner)
@@ -55,7 +58,8 @@ def plan_search(data: Any, options: Mapping[str, Any]) -> Plan:
     edge_pruner, edge_options = _build(edges, "pruner_options", options, setup)
     weight_pruner, weight_options = _build(weights, "weight_pruner_options", options, setup)
 
-    pruning = Pruning(**pick(Pruning, PUBLISHED.get(setup.dataset.name, {})) | given)
+    published = PUBLISHED.get(setup.dataset.name, {}) if setup.dataset.published else {}
+    pruning = Pruning(**pick(Pruning, published) | given)
     pruning = replace(
         pruning,
         edge_rate=_rate(edge_pruner, pruning.edge_rate, pruning.graph_sparsity, pruning.rounds),
@@ -79,6 +83,8 @@ def plan_search(data: Any, options: Mapping[str, Any]) -> Plan:
         # More rounds would move the target that round 1 prunes to.
         "rounds_at_init": pruning.rounds if pruning.prune_at_init else None,
     }
+    if code := code_fingerprint(edges.type, weights.type):
+        config["pruner_fingerprint"] = code
     return Plan(setup, pruning, edge_pruner, weight_pruner, config)
 
 
@@ -99,6 +105,11 @@ def _build(
             f"but the validation and test graphs of {setup.dataset.name} are pruned too, and their "
             "labels must stay unseen. Use proxy, eldan, degree or random for the edges, and ugs "
             "or magnitude for the weights."
+        )
+    if pruner.needs_classes and setup.dataset.target != "class":
+        raise GltError(
+            f"The {source.role} {source.name} needs one class a node, but {setup.dataset.name} has "
+            f"{setup.dataset.target} targets. Use ugs."
         )
     return pruner, recorded
 

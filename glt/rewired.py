@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 from torch_geometric.data import Data
 
-from glt.data.build import ARC_VALUES, order_arcs_by_graph
+from glt.data.build import order_arcs_by_graph
 from glt.data.dataset import Dataset
-from glt.edges import pair_arcs
+from glt.edges import ARC_VALUES, pair_arcs
 from glt.rewiring import Report, rewire_with_report, with_arcs
 from glt.runs.folder import Folder
 from glt.runs.store import Record, Store

@@ -1,9 +1,11 @@
 """Every setting, once: its default, its range and its help text."""
 
 import math
+import tomllib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from glt.errors import GltError, unknown_name
@@ -72,6 +74,8 @@ class Pruning:
     controls: bool = option(False, SWITCH, "also train four controls for each ticket")
 
 
+TARGETS = {"edge_rate": "graph_sparsity", "weight_rate": "weight_sparsity"}
+
 # Chen et al., "A Unified Lottery Ticket Hypothesis for Graph Neural Networks", for the GCN.
 PUBLISHED: dict[str, dict[str, Any]] = {
     "Cora": {"lr": 0.008, "weight_decay": 8e-5, "s1": 1e-2, "s2": 1e-2},
@@ -99,7 +103,7 @@ def checked(name: str, value: Any, rule: Rule | tuple[str, ...]) -> Any:
         if spelled not in rule:
             raise unknown_name(name, value, rule)
         return spelled
-    accepted: Any = {int: Integral, float: Real}.get(rule.kind, rule.kind)
+    accepted: Any = {int: Integral, float: Real, str: object}.get(rule.kind, rule.kind)
     right_kind = isinstance(value, accepted) and isinstance(value, bool) == (rule.kind is bool)
     if not (right_kind and rule.holds(value)):
         raise GltError(f"{name} is {value!r}, but must be {rule.wanted}.")
@@ -111,3 +115,14 @@ def checked_seeds(seeds: Any) -> list[int]:
     if not listed:
         raise GltError("seeds is empty. Give at least one, as in [0].")
     return list(dict.fromkeys(checked("seed", seed, WHOLE) for seed in listed))
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    """Keys may be spelled as flags are, with dashes."""
+    try:
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise GltError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except ValueError as error:
+        raise GltError(f"{path} is not valid TOML in UTF-8: {error}") from error
+    return {key.lower().replace("-", "_"): value for key, value in table.items()}

@@ -6,8 +6,9 @@ from typing import Any
 
 from glt.data.dataset import Dataset
 from glt.data.sources import load_dataset
+from glt.fingerprints import module_fingerprint
 from glt.models.probe import Cost, measure
-from glt.models.source import ModelSource, fingerprint
+from glt.models.source import ModelSource
 from glt.settings import Reading, Training, checked_seeds, names_of, pick
 from glt.training.engines import resolve_training
 from glt.trial import Trial
@@ -45,7 +46,7 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
         "data_fingerprint": dataset.fingerprint,
         **asdict(reading),
         "model": model.name,
-        "model_fingerprint": None if model.built_in else fingerprint(module),
+        "model_fingerprint": None if model.built_in else module_fingerprint(module),
         **asdict(training),
         "seeds": seeds,
     }

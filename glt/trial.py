@@ -11,7 +11,7 @@ from glt.models.source import ModelSource
 from glt.randomness import derive_seed
 from glt.settings import Training
 from glt.training.base import Masks, Recipe, Tensors, diverged
-from glt.training.engines import make_trainer, without_test_labels
+from glt.training.engines import make_trainer
 from glt.training.metrics import score
 
 
@@ -24,7 +24,7 @@ class Outcome(NamedTuple):
 class Trial:
     def __init__(self, model: ModelSource, dataset: Dataset, settings: Training, seed: int) -> None:
         self.model, self.dataset, self.settings, self.seed = model, dataset, settings, seed
-        self.data = without_test_labels(dataset, seed)
+        self.data = dataset.without_test_labels(seed)
         self.pairing = pair_arcs(self.data.edge_index, self.data.num_nodes)
         self.outputs = dataset.num_outputs
         module = model.build(dataset, settings, seed)

@@ -3,14 +3,15 @@
 With few labels, most edges get no gradient from the training loss, and UGS ranks them by noise.
 """
 
+import math
+
 import torch
-from glt.pruners.teacher import standardised, teach
+from glt.pruners.teacher import sampled, standardised, teach
 from torch import Tensor
 
 import glt
 
 DOUBTED_SHARE, DOUBTED_WEIGHT = 1.5, 0.2
-STUDENT_NODES = 4000
 
 
 def _targets(state: glt.State) -> Tensor:
@@ -25,10 +26,10 @@ class GuidedEdges(glt.EdgePruner):
     """
 
     stateless = True
-    needs_labels = True
+    needs_labels = needs_classes = True
     default_weight_pruner = "guided"
 
-    def __init__(self, steps: int = 12, anchor: float = 3.0) -> None:
+    def __init__(self, steps: int = 18, anchor: float = 10.0) -> None:
         if not (isinstance(steps, int) and steps >= 1 and anchor >= 0):
             raise ValueError("steps must be a whole number of 1 or more, and anchor 0 or more")
         self.steps, self.anchor = steps, anchor
@@ -39,16 +40,19 @@ class GuidedEdges(glt.EdgePruner):
         def loss(logits: Tensor) -> Tensor:
             return -(targets * standardised(logits).log_softmax(dim=1)).sum()
 
+        # While most edges remain there is slack, and a few steps are enough.
+        sparsity = 1 - (edges.size(1) - count) / state.dense.edges.size(1)
+        steps = math.ceil(self.steps * max(sparsity, 0.25))
         gradient_at, ones = state.edge_gradients(loss), torch.ones(edges.size(1))
         score = -gradient_at(ones)
         # Gradients miss one use of an edge: joining a training node to another of its class
         # gives the ticket, which sees only the training labels, one more example to learn from.
         classes = targets.argmax(dim=1)[edges]
         teaches = state.data.train_mask[edges].any(dim=0) & (classes[0] == classes[1])
-        score += teaches * (self.anchor * self.steps * float(score.abs().numpy().mean()))
+        score += teaches * (self.anchor * steps * float(score.abs().numpy().mean()))
 
         doubts = min(len(ones), round(DOUBTED_SHARE * count))
-        for _ in range(self.steps - 1):
+        for _ in range(steps - 1):
             doubted = glt.lowest(score, doubts, state.generator)
             score -= gradient_at(ones.index_fill(0, doubted, DOUBTED_WEIGHT))
         return glt.lowest(score, count, state.generator)
@@ -58,10 +62,10 @@ class GuidedWeights(glt.WeightPruner):
     """The weights that a student, tuned from the ticket on a teacher's labels, needs least."""
 
     stateless = True
-    needs_labels = True
+    needs_labels = needs_classes = True
 
     def __init__(
-        self, student_epochs: int = 20, student_lr: float = 0.04, student_decay: float = 1e-4
+        self, student_epochs: int = 16, student_lr: float = 0.05, student_decay: float = 5e-5
     ) -> None:
         whole = isinstance(student_epochs, int) and student_epochs >= 1
         if not (whole and student_lr > 0 and student_decay >= 0):
@@ -71,12 +75,8 @@ class GuidedWeights(glt.WeightPruner):
         self.epochs, self.lr, self.decay = student_epochs, student_lr, student_decay
 
     def score(self, state: glt.State) -> dict[str, Tensor]:
-        # A sample of the nodes tells as much, and keeps the cost in step with a plain training.
-        targets, data = _targets(state), state.data
-        size = max(STUDENT_NODES, int((data.train_mask | data.val_mask).sum()))
-        targets[torch.randperm(len(targets), generator=state.generator)[size:]] = 0
         student = state.train(
-            targets,
+            sampled(_targets(state), state),
             start=state.weights,
             epochs=self.epochs,
             lr=self.lr,

@@ -13,8 +13,9 @@ import glt
 
 SMOOTHINGS = (0.0, 0.5, 0.8)  # 0 is for graphs whose neighbours differ in class
 SMOOTHING_STEPS = 10
-GENERATIONS, GENERATION_EPOCHS = 2, 40
+GENERATIONS, GENERATION_EPOCHS = 4, 25
 LOGIT_SPREAD = 2.0
+SAMPLED_NODES = 3000
 
 
 def standardised(logits: Tensor) -> Tensor:
@@ -23,6 +24,13 @@ def standardised(logits: Tensor) -> Tensor:
     values = logits.numpy(force=True)
     spread = float((values - values.mean(axis=1, keepdims=True)).std())
     return logits * (LOGIT_SPREAD / max(spread, 1e-12))
+
+
+def sampled(targets: Tensor, state: glt.State) -> Tensor:
+    """Targets on a sample of a large graph's nodes, which tells as much and costs less."""
+    size = max(SAMPLED_NODES, int((state.data.train_mask | state.data.val_mask).sum()))
+    left_out = torch.randperm(len(targets), generator=state.generator)[size:]
+    return targets.index_fill(0, left_out, 0)
 
 
 def teach(dense: glt.State) -> Tensor:
@@ -57,7 +65,7 @@ def teach(dense: glt.State) -> Tensor:
     candidates, pupils = [best_smoothing(beliefs_of(logits))], []
     for _ in range(GENERATIONS):
         targets = one_hot(candidates[-1].argmax(dim=1), logits.size(1)).float()
-        pupil = dense.train(targets, keep=keep, epochs=GENERATION_EPOCHS)
+        pupil = dense.train(sampled(targets, dense), keep=keep, epochs=GENERATION_EPOCHS)
         pupils.append(beliefs_of(dense.predict(pupil, keep=keep)))
         candidates.append(best_smoothing(sum(pupils[1:], pupils[0]) / len(pupils)))
     sharpened = max(reversed(candidates), key=quality) ** 2

@@ -13,8 +13,8 @@ from torch_geometric.nn import GCN, global_mean_pool
 import glt
 from glt.data.sources import load_dataset
 from glt.edges import keep_arcs, pair_arcs
+from glt.models.batches import Batches
 from glt.models.builtin import MODELS
-from glt.training.batches import Batches
 from glt.training.metrics import default_metric
 
 QUICK = {"hidden": 16, "layers": 2, "epochs": 2, "batch_size": 8, "progress": False}

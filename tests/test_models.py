@@ -11,8 +11,8 @@ from torch_geometric.nn.models import GAT, GCN, GIN, GraphSAGE
 
 import glt
 from glt.edges import pair_arcs
-from glt.training.batches import Batches
-from glt.training.messages import run_with_soft_edges
+from glt.models.batches import Batches
+from glt.models.messages import run_with_soft_edges
 
 QUICK = {"rounds": 2, "epochs": 4, "edge_rate": 0.3, "weight_rate": 0.4, "progress": False}
 
@@ -184,3 +184,17 @@ def test_built_in_models_are_stock_pyg(name, stock):
     stock.load_state_dict(ticket.trained_state)
     right = stock.eval()(data.x, ticket.edge_index).argmax(1) == data.y
     assert right[data.test_mask].double().mean() == ticket.result["test_score"]
+
+
+def test_a_buffer_that_is_reassigned_is_saved():
+    class Counting(Propagated):
+        def __init__(self, inputs, outputs):
+            super().__init__(inputs, outputs)
+            self.register_buffer("steps", torch.zeros(()))
+
+        def forward(self, x, edge_index):
+            self.steps = self.steps + self.training
+            return super().forward(x, edge_index)
+
+    ticket = glt.search(small_graph(), model=Counting, **QUICK).ticket(round=2)
+    assert ticket.initial_state["steps"] == 0 < ticket.trained_state["steps"] <= QUICK["epochs"]

@@ -183,3 +183,47 @@ def test_pruners_from_another_package(tmp_path, monkeypatch):
     assert "largest" in installed(glt.WeightPruner).keys() - installed(glt.EdgePruner).keys()
     with pytest.raises(glt.GltError, match="failed to load"):
         search(pruner="broken")
+
+
+def test_an_edited_pruner_cannot_pass_for_the_old_one(tmp_path):
+    options = {"pruner": f"{tmp_path}/mine.py:ByNumber", "out": tmp_path / "run", "rounds": 1}
+    for text in (PLUGIN, f"# A comment changes nothing.\n{PLUGIN}"):
+        (tmp_path / "mine.py").write_text(text)
+        search(**options)
+    (tmp_path / "mine.py").write_text(PLUGIN.replace("self.sign * ", "-self.sign * "))
+    with pytest.raises(glt.GltError, match="the pruner is different"):
+        search(**options)
+
+
+@pytest.mark.parametrize(
+    "misuse",
+    [
+        lambda s: s.predict({name: weight[:, :2] for name, weight in s.weights.items()}),
+        lambda s: s.train(keep=torch.ones(s.data.num_edges, dtype=torch.bool)),
+        lambda s: s.train(torch.ones(s.num_nodes, 9)),
+        lambda s: s.train(torch.zeros(s.num_nodes, 3)),
+    ],
+)
+def test_wrong_shapes_never_reach_the_kernels(misuse):
+    with pytest.raises(glt.GltError, match="pruner|Targets"):
+        search(pruner=scoring(misuse))
+
+
+def test_guided_keeps_the_accuracy_that_random_edges_lose():
+    deep = {"rounds": 5, "graph_sparsity": 0.8, "weight_sparsity": 0.9, "hidden": 64, "epochs": 60}
+    guided, random = (glt.search("demo", pruner=p, **deep).results for p in ("guided", "random"))
+    assert guided.test_score[5] > guided.test_score[0] - 0.05 > random.test_score[5] + 0.1
+
+
+def test_guided_never_trains_on_validation_labels(monkeypatch):
+    """With the choices on validation fixed, changing those labels changes no target."""
+    seen, fit = [], SparseTrainer.fit
+    monkeypatch.setattr(SparseTrainer, "fit", lambda *a: seen.append(a[3].targets) or fit(*a))
+    monkeypatch.setattr(SparseTrainer, "_val_score", lambda *_: 0.0)
+    monkeypatch.setattr(glt.State, "val_score", lambda *_: 0.0)
+    data = small_graph()
+    for _ in range(2):
+        glt.search(data, pruner="guided", **QUICK)
+        data.y[data.val_mask] = data.y[data.val_mask].roll(1)
+    targets = torch.stack([t for t in seen if t is not None])
+    assert torch.equal(*targets.chunk(2))

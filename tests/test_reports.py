@@ -262,7 +262,7 @@ def test_the_commands_take_a_folder_of_runs(study, tmp_path, capsys):
         ("report . --graph-sparsity 80", "0.8 for 80%"),
         ("report . --baseline rando", "Did you mean 'random'"),
         ("report . --out r.docx", ".md"),
-        ("report . --out random/results.csv", "the run's own table"),
+        ("report . --out random/results.csv", "not a report"),
         ("report random/seed-0", "neither a run nor a sweep"),
         ("plot missing", "no folder missing"),
         ("plot . --out p.gif", ".png, .svg or .pdf"),

@@ -7,8 +7,8 @@ from torch_geometric.nn import GATConv, GCNConv
 from torch_geometric.utils import coalesce
 
 import glt
+from glt.models.messages import on_messages
 from glt.models.residual import Attention, Convolution, Neighbours, Residual
-from glt.training.messages import on_messages
 
 KINDS = pytest.mark.parametrize("kind", [Convolution, Attention])
 

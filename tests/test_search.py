@@ -221,3 +221,8 @@ def test_dense_accuracy_on_the_citation_graphs(name, least, data_root):
     stock.load_state_dict(ticket.trained_state)
     found = accuracy(stock.eval()(data.x, data.edge_index), data, "test_mask")
     assert found == pytest.approx(ticket.result["test_score"])
+
+
+def test_only_the_named_dataset_gets_its_published_settings(tmp_path):
+    torch.save(small_graph(), tmp_path / "Cora.pt")
+    assert search(tmp_path / "Cora.pt", rounds=0).config["lr"] == 0.01

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from glt.errors import GltError
-from glt.settings import Reading, Rule, Training
+from glt.settings import TARGETS, Reading, Rule, Training, read_toml
 
 
 def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
@@ -61,21 +61,13 @@ def parse_value(text: str) -> Any:
             return text
 
 
-def read_toml(path: str | Path) -> dict[str, Any]:
-    """Keys may be spelled as flags are, with dashes."""
-    try:
-        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise GltError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except ValueError as error:
-        raise GltError(f"{path} is not valid TOML in UTF-8: {error}") from error
-    return {key.lower().replace("-", "_"): value for key, value in table.items()}
-
-
 def collect(args: argparse.Namespace) -> dict[str, Any]:
     """The options given, by keyword: the config file's, then the flags over them."""
     flags = {key: value for key, value in vars(args).items() if value is not None}
     options = read_toml(flags.pop("config")) if "config" in flags else {}
+    for rate_and_target in TARGETS.items():
+        if flags.keys() & rate_and_target:
+            options = {key: value for key, value in options.items() if key not in rate_and_target}
     for key, value in flags.items():
         both_tables = isinstance(value, dict) and isinstance(options.get(key), dict)
         options[key] = options[key] | value if both_tables else value

@@ -11,9 +11,8 @@ from glt.data.dataset import SPLITS, Dataset
 from glt.data.labels import UNLABELLED, Labels, read_labels
 from glt.data.limits import check_limit
 from glt.data.scaling import scale_features
+from glt.edges import ARC_VALUES
 from glt.errors import GltError
-
-ARC_VALUES = ("edge_weight", "edge_attr")
 
 
 class Unchecked(NamedTuple):

@@ -30,6 +30,7 @@ class Dataset:
     node_ids: list[str] | None = None  # the user's ids, where they are not 0, 1, 2, ...
     class_names: list[str] | None = None
     scaling: Tensor | None = None  # [2, features]: x = (the file's x - scaling[0]) / scaling[1]
+    published: bool = False  # loaded by name, rather than a user's file of that name
 
     @property
     def many_graphs(self) -> bool:
@@ -48,6 +49,13 @@ class Dataset:
         data = copy.copy(self.data)
         for key in SPLITS:
             data[key] = data[key][:, seed % data[key].size(1)].contiguous()
+        return data
+
+    def without_test_labels(self, seed: int) -> Data:
+        """That split, with y = -1 outside the training and validation items."""
+        data = self.split(seed)
+        data.y = data.y.clone()
+        data.y[~(data.train_mask | data.val_mask)] = -1
         return data
 
     @cached_property

@@ -3,6 +3,7 @@
 import copy
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch.utils.data
@@ -48,7 +49,7 @@ def load_dataset(
     dataset = build_dataset(raw._replace(scalable=raw.scalable and features == "auto"), split_seed)
     if not isinstance(source, str | os.PathLike):
         dataset.data.apply(torch.clone)  # nothing done to the dataset can reach the caller's
-    return dataset
+    return replace(dataset, published=isinstance(source, str) and bool(canonical_name(source)))
 
 
 def load_graph(

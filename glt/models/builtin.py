@@ -59,7 +59,7 @@ MODELS = {
 def defaults_for(name: str, dataset: Dataset) -> dict[str, Any]:
     if dataset.many_graphs:
         return MANY_GRAPHS
-    published = PUBLISHED.get(dataset.name, {}) if name == "gcn" else {}
+    published = PUBLISHED.get(dataset.name, {}) if name == "gcn" and dataset.published else {}
     return MODELS[name].defaults | published
 
 

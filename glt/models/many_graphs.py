@@ -9,8 +9,8 @@ from torch.nn import GELU, BatchNorm1d, Dropout, EmbeddingBag, Identity, Linear,
 
 from glt.data.dataset import Dataset
 from glt.errors import GltError
+from glt.models.batches import Batch
 from glt.settings import Training
-from glt.training.batches import Batch
 
 GRAPH_HEAD_WIDTH = 256  # it runs once a graph, so its width costs little
 SAMPLE = 512  # training graphs on which the pooled features' mean and spread are measured

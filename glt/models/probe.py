@@ -11,10 +11,9 @@ from torch.nn import Module
 from glt.data.dataset import Dataset
 from glt.edges import pair_arcs
 from glt.errors import GltError
+from glt.models.batches import Batch, Batches
+from glt.models.messages import on_messages
 from glt.randomness import seeded
-from glt.training.base import Tensors
-from glt.training.batches import Batch, Batches
-from glt.training.messages import on_messages
 
 PROBE_EDGES = 16
 
@@ -30,7 +29,7 @@ class Cost(NamedTuple):
     self_loops: int
     pooled: dict[str, int]  # the number of graphs, for each such weight
 
-    def macs(self, weight_masks: Tensors, proper_arcs: int) -> int:
+    def macs(self, weight_masks: dict[str, Tensor], proper_arcs: int) -> int:
         products = sum(
             self.pooled.get(name, self.nodes) * int(mask.count_nonzero())
             for name, mask in weight_masks.items()

@@ -11,7 +11,7 @@ from torch.nn import GELU, Dropout, LayerNorm, Linear, Module, ModuleList, Seque
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import add_remaining_self_loops, softmax
 
-from glt.training.sparse_forward import Pattern
+from glt.models.pattern import Pattern
 
 
 class Neighbours:

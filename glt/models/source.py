@@ -1,12 +1,9 @@
 """Where a model comes from: a name, a file, a module or a factory."""
 
 import copy
-import hashlib
-import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import torch
 from torch.nn import Module
 from torch.nn.parameter import UninitializedBuffer, is_lazy
 
@@ -99,21 +96,10 @@ def without_caches(module: Module) -> Module:
     ]
     stand_ins: dict[int, Any] = {id(cache): None for cache in caches}
     # torch can copy a lazy parameter, but not a lazy buffer.
-    stand_ins |= {id(b): UninitializedBuffer().to(b.dtype) for b in module.buffers() if is_lazy(b)}
+    stand_ins |= {id(b): UninitializedBuffer() for b in module.buffers() if is_lazy(b)}
     clean = copy.deepcopy(module, stand_ins).cpu()
     for part in clean.modules():
         if vars(part).get("cached") is True:
             vars(part)["cached"] = False
     clean.zero_grad()
     return clean
-
-
-def fingerprint(module: Module) -> str:
-    """Changes with the architecture, the plain attributes or the weights."""
-    digest = hashlib.sha256(re.sub(r"0x[0-9a-f]+", "", repr(module)).encode())
-    for part in module.modules():
-        plain = {k: v for k, v in vars(part).items() if isinstance(v, int | float) and k[0] != "_"}
-        digest.update(repr(sorted((plain | {"training": None}).items())).encode())
-    for tensor in module.state_dict().values():
-        digest.update(tensor.flatten().contiguous().view(torch.uint8).numpy().data)
-    return digest.hexdigest()

@@ -21,6 +21,8 @@ class Pruner:
     stateless = False
     #: It learns from the labels of the graph that it prunes, so it cannot prune held-out graphs.
     needs_labels = False
+    #: It works only where each item has one class.
+    needs_classes = False
     #: False makes the pruner's rate 0.
     removes = True
 

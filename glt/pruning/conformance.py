@@ -1,6 +1,5 @@
 """`check_pruner`: the rules that the built-in pruners keep, for anyone's pruner."""
 
-import copy
 from itertools import combinations, pairwise
 from typing import Any
 
@@ -11,13 +10,11 @@ from torch_geometric.utils import to_undirected
 from glt.data.sources import load_dataset
 from glt.errors import GltError
 from glt.models.source import ModelSource
-from glt.pruning.apply import prune_edges, prune_weights
 from glt.pruning.base import EdgePruner, WeightPruner, broke_rule
+from glt.pruning.pair import PrunerPair
 from glt.pruning.registry import PrunerSource
-from glt.pruning.state import RoundStart, State
-from glt.randomness import seeded
+from glt.pruning.state import RoundStart
 from glt.settings import Training
-from glt.training.base import Masks
 from glt.trial import Trial
 
 NODES = 12
@@ -76,17 +73,14 @@ def _trial_on(pairs: list[tuple[int, int]]) -> Trial:
 
 
 def _choices(pruner: Any, trial: Trial) -> list[list[bool]]:
-    pruner, masks, first, choices = copy.deepcopy(pruner), trial.dense, None, []
+    # It stands on both sides, but is asked only on the one where something must go.
+    pair, prunes_edges = PrunerPair(pruner, pruner), isinstance(pruner, EdgePruner)
+    masks, first, choices = trial.dense, None, []
     for round, shrink in enumerate([lambda n: n - 1, lambda n: n // 2, lambda _: 0], start=1):
         start = RoundStart(trial, round, masks, trial.train(masks).state, (1e-3, 1e-3), first)
-        first, (edges, weights) = first or start, masks
-        with seeded(round):
-            if isinstance(pruner, EdgePruner):
-                left = shrink(int(edges.sum()))
-                edges = prune_edges(pruner, State(start, "edges"), edges, left)
-            else:
-                left = shrink(sum(int(mask.sum()) for mask in weights.values()))
-                weights = prune_weights(pruner, State(start, "weights"), weights, left)
-        masks = Masks(edges, weights)
-        choices += [mask.flatten().tolist() for mask in (edges, *weights.values())]
+        first = first or start
+        edges, weights = masks.num_edges, masks.num_weights
+        left = (shrink(edges), weights) if prunes_edges else (edges, shrink(weights))
+        masks = pair.prune(start, *left)
+        choices += [mask.flatten().tolist() for mask in (masks.edges, *masks.weights.values())]
     return choices

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from glt.errors import GltError, unknown_name
+from glt.fingerprints import code_fingerprint, without_addresses
 from glt.plugins import load_from_file, names_a_file
 from glt.pruning.base import EdgePruner, Pruner
 
@@ -81,8 +82,7 @@ class PrunerSource(Generic[P]):
                 raise GltError(
                     f"{self.name} is already built. Give its options to its constructor."
                 )
-            public = {k: v for k, v in vars(self.given).items() if not k.startswith("_")}
-            return self.given, _recordable(public)
+            return self.given, _recordable(vars(self.given))
         try:
             pruner = self.type(**options)
         except (TypeError, ValueError) as error:
@@ -92,7 +92,7 @@ class PrunerSource(Generic[P]):
 
 
 def _recordable(value: Any) -> Any:
-    """As JSON can hold it. Arrays become digests, and other objects their names."""
+    """As JSON can hold it. Arrays and functions become digests, and other objects their repr."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not np.isfinite(value):
@@ -106,4 +106,7 @@ def _recordable(value: Any) -> Any:
     if isinstance(value, torch.Tensor | np.ndarray):
         array = value.numpy(force=True) if isinstance(value, torch.Tensor) else value
         return f"array {hashlib.sha256(array.tobytes()).hexdigest()[:16]}"
-    return getattr(value, "__qualname__", type(value).__qualname__)
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    code = code_fingerprint(value)
+    return f"code {code[:16]}" if code else without_addresses(value)

@@ -12,9 +12,9 @@ from torch_geometric.data import Data
 
 from glt.edges import keep_arcs
 from glt.errors import GltError
+from glt.models.messages import UnscorableEdges
 from glt.randomness import derive_seed, generator_for
 from glt.training.base import Loss, Masks, Tensors
-from glt.training.messages import UnscorableEdges
 from glt.trial import Trial
 
 T = TypeVar("T")
@@ -147,11 +147,21 @@ class State:
 
     def _state(self, weights: Tensors | None) -> Tensors:
         """The last trained `state_dict`, with `weights` in place of its own."""
-        return self._start.weights | (weights or {})
+        trained = self._start.weights
+        for name, tensor in (weights or {}).items():
+            if name not in trained or tensor.shape != trained[name].shape:
+                shapes = {key: list(value.shape) for key, value in trained.items()}
+                raise GltError(f"A pruner gave {name} as {list(tensor.shape)}, not as in {shapes}.")
+        return trained | {k: t.detach().to(trained[k]) for k, t in (weights or {}).items()}
 
     def _masks(self, keep: Tensor | None) -> Masks:
         edges, weights = self._start.masks
         if keep is not None:
+            if keep.shape != (int(edges.sum()),):
+                raise GltError(
+                    f"A pruner gave an edge mask of shape {list(keep.shape)}. Give one value for "
+                    f"each of the {int(edges.sum())} columns of state.edges."
+                )
             edges = keep.new_zeros(len(edges)).masked_scatter(edges, keep)
         return Masks(edges, weights)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from glt.runs.run import Run
 from glt.runs.store import Row
-from glt.settings import Reading, Training, names_of
+from glt.settings import TARGETS, Reading, Training, names_of
 
 Config = dict[str, Any]
 T = TypeVar("T")
@@ -17,7 +17,6 @@ SETUP = ["kind", "dataset", "data_fingerprint", "model", "model_fingerprint"]
 SETUP += names_of(Reading, Training)
 # These say which results a run has, but change none of them.
 EXTENT = ("seeds", "controls", "rewire", "edges", "format_version", "versions")
-TARGETS = {"edge_rate": "graph_sparsity", "weight_rate": "weight_sparsity"}
 # Unlike the rates, these cannot be read off a curve, so they are named even beside another pruner.
 UNSEEN = ("weight_pruner", "s1", "s2", "rewind_epoch", "prune_at_init")
 

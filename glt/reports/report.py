@@ -12,7 +12,6 @@ from glt.reports.rewiring_table import rewiring_table
 from glt.reports.search_tables import Target, search_tables
 from glt.reports.table import Table
 from glt.runs.run import Run
-from glt.runs.store import TABLES
 from glt.settings import FRACTION, checked
 
 Sparsities = float | Sequence[float]
@@ -43,7 +42,12 @@ def report(
     path = None if out is None else _checked_out(Path(out))
     tables = report_tables(find_runs(runs), graph_sparsity, weight_sparsity, baseline)
     if path is not None:
-        write_atomically(path, FORMATS[path.suffix.lower()](tables).encode())
+        content = FORMATS[path.suffix.lower()](tables).encode()
+        # A CSV file that does not begin as a report does may be a dataset or a run's own table.
+        is_table = path.suffix.lower() == ".csv" and path.is_file()
+        if is_table and path.read_bytes().split(b",")[:3] != content.split(b",")[:3]:
+            raise GltError(f"{path} holds a table that is not a report. Choose another name.")
+        write_atomically(path, content)
     return as_text(tables)
 
 
@@ -89,7 +93,4 @@ def _names(panel: Panel) -> list[str]:
 def _checked_out(out: Path) -> Path:
     if out.suffix.lower() not in FORMATS:
         raise GltError(f"Cannot write a report to {out}. End it in one of: {', '.join(FORMATS)}.")
-    in_a_run = (out.parent / "config.json").exists()
-    if in_a_run and out.name.lower() in [f"{table}.csv" for table in TABLES]:
-        raise GltError(f"{out} is the run's own table. Choose another name.")
     return out

@@ -124,7 +124,7 @@ def open_store(out: str | Path | None, config: dict[str, Any], dataset: Dataset)
         store = Store(config)
         store.put(DATA_KEY, data_record(dataset))
         return store
-    folder = Folder(Path(out), config)
+    folder = Folder(Path(out).expanduser(), config)
     if check_continues(folder.path, config):
         folder.check()
     with folder.locked():

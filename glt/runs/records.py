@@ -51,7 +51,7 @@ def data_record(dataset: Dataset) -> Record:
     tensors |= _packed("x", x, x != 0)
     if dataset.scaling is not None:
         tensors["scaling"] = dataset.scaling
-    described = ("name", "level", "target", "node_ids", "class_names")
+    described = ("name", "level", "target", "node_ids", "class_names", "published")
     about = {key: getattr(dataset, key) for key in described}
     return Record({"dataset": about, "x_shape": list(x.shape)}, tensors)
 

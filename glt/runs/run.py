@@ -104,6 +104,7 @@ class Run:
 
 def load(path: str | Path) -> Run:
     """Open a run folder. Nothing in it is executed or changed."""
-    folder = Folder(Path(path), read_config(Path(path)))
+    path = Path(path).expanduser()
+    folder = Folder(path, read_config(path))
     folder.check()
     return Run(folder)

@@ -81,4 +81,4 @@ class Ticket:
         """Write `out` (.pt) and the edges beside it, or only the edges (.csv)."""
         from glt.runs.export import export
 
-        return export(self, Path(out), overwrite)
+        return export(self, Path(out).expanduser(), overwrite)

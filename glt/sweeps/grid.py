@@ -4,14 +4,14 @@ import itertools
 from pathlib import Path
 from typing import Any
 
-from glt.cli.options import read_toml
 from glt.data.named import canonical_name
 from glt.errors import GltError, unknown_name
 from glt.plugins import names_a_file
+from glt.runs.config import GROWING
+from glt.settings import read_toml
 
 Options = dict[str, Any]
 # A run holds all of these itself, so a list of them is one cell.
-WITHIN_A_CELL = ("seeds", "rewire", "edges")
 PLUG_INS = ("model", "pruner", "weight_pruner")
 
 
@@ -27,7 +27,7 @@ def read_grid(file: Path) -> list[Options]:
         options = shared | {key.lower().replace("-", "_"): value for key, value in table.items()}
         _check_shape(options, file)
         each = [
-            value if isinstance(value, list) and key not in WITHIN_A_CELL else [value]
+            value if isinstance(value, list) and key not in GROWING else [value]
             for key, value in options.items()
         ]
         grid += [dict(zip(options, values, strict=True)) for values in itertools.product(*each)]

@@ -20,6 +20,14 @@ class Masks(NamedTuple):
     edges: Tensor
     weights: Tensors
 
+    @property
+    def num_edges(self) -> int:
+        return int(self.edges.count_nonzero())
+
+    @property
+    def num_weights(self) -> int:
+        return sum(int(mask.count_nonzero()) for mask in self.weights.values())
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -86,5 +94,6 @@ def masks_near_one(masks: Masks, seed: int) -> Masks:
 def diverged(recipe: Recipe) -> GltError:
     return GltError(
         f"The loss turned NaN or infinite, so training stopped. Try a learning rate below "
-        f"{recipe.lr:g}, and check that features and edge weights are of moderate size."
+        f"{recipe.lr:g} in another run folder, and check that "
+        "features and edge weights are of moderate size."
     )

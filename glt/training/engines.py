@@ -5,7 +5,6 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch_geometric.data import Data
 
 from glt.data.dataset import Dataset
 from glt.errors import GltError
@@ -66,7 +65,7 @@ def _check_device(name: str) -> None:
 def make_trainer(
     module: Module, built_in: bool, dataset: Dataset, seed: int, settings: Training
 ) -> Trainer:
-    data = without_test_labels(dataset, seed)
+    data = dataset.without_test_labels(seed)
     if settings.engine == "sparse":
         from glt.training.sparse.engine import SparseTrainer
 
@@ -76,10 +75,3 @@ def make_trainer(
     if settings.device != "cpu":
         torch.cuda.init()  # so that `seeded` covers the GPU's generator
     return TorchTrainer(module, data, settings, dataset.target, built_in)
-
-
-def without_test_labels(dataset: Dataset, seed: int) -> Data:
-    data = dataset.split(seed)
-    data.y = data.y.clone()
-    data.y[~(data.train_mask | data.val_mask)] = -1
-    return data

@@ -3,8 +3,6 @@
 Each first multiplies by its weights and then aggregates, which is the stock model's result.
 """
 
-import warnings
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -13,56 +11,11 @@ from torch.nn import Module
 from torch_geometric.nn.models import GCN, GIN, GraphSAGE
 from torch_geometric.utils import add_remaining_self_loops
 
-from glt.training.batches import Batch
+from glt.models.batches import Batch
+from glt.models.pattern import Pattern
 
 MODELS = (GCN, GraphSAGE, GIN)
 SPARSE_BELOW = 0.15  # share of non-zero features up to which a sparse product beats a dense one
-
-
-class Pattern:
-    """Where a sparse matrix has entries. It is sorted once, both ways, and the values may vary."""
-
-    def __init__(self, rows: Tensor, columns: Tensor, shape: tuple[int, int]) -> None:
-        keys, self.entry = (rows * shape[1] + columns).unique(return_inverse=True)
-        self.rows, self.columns, self.shape = keys // shape[1], keys % shape[1], shape
-        self.starts = torch.searchsorted(self.rows, torch.arange(shape[0] + 1, device=rows.device))
-
-    def merged(self, values: Tensor) -> Tensor:
-        """`values` in this pattern's order, with those of repeated entries added."""
-        return values.new_zeros(len(self.rows)).index_add(0, self.entry, values)
-
-    def csr(self, merged: Tensor) -> Tensor:
-        with warnings.catch_warnings(action="ignore"):  # "CSR support is in beta"
-            return torch.sparse_csr_tensor(
-                self.starts, self.columns, merged, self.shape, check_invariants=False
-            )
-
-    @cached_property
-    def transposed(self) -> "Pattern":
-        return Pattern(self.columns, self.rows, (self.shape[1], self.shape[0]))
-
-    def times(self, merged: Tensor, dense: Tensor) -> Tensor:
-        return _Product.apply(self, merged, dense)
-
-
-class _Product(torch.autograd.Function):
-    """torch's own backward pass sorts the matrix anew at every step."""
-
-    @staticmethod
-    def forward(ctx: Any, pattern: Pattern, merged: Tensor, dense: Tensor) -> Tensor:
-        ctx.pattern = pattern
-        ctx.save_for_backward(merged, dense)
-        return pattern.csr(merged) @ dense.contiguous()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor | None, Tensor]:
-        pattern, (merged, dense) = ctx.pattern, ctx.saved_tensors
-        gradient, d_values = gradient.contiguous(), None
-        if ctx.needs_input_grad[1]:
-            empty = pattern.csr(torch.zeros_like(merged))
-            d_values = torch.sparse.sampled_addmm(empty, gradient, dense.T).values()
-        transposed = pattern.transposed
-        return None, d_values, transposed.csr(transposed.merged(merged)) @ gradient
 
 
 class Features:

@@ -11,7 +11,9 @@ from torch.nn import Module
 from torch_geometric.data import Data
 
 from glt.edges import pair_arcs
+from glt.models.batches import Batch, Batches
 from glt.models.many_graphs import ManyGraphs
+from glt.models.messages import UnscorableEdges, run_with_soft_edges
 from glt.randomness import seeded
 from glt.settings import Training
 from glt.training import sparse_forward
@@ -25,8 +27,6 @@ from glt.training.base import (
     diverged,
     masks_near_one,
 )
-from glt.training.batches import Batch, Batches
-from glt.training.messages import UnscorableEdges, run_with_soft_edges
 from glt.training.metrics import score, sign_of
 
 Forward = Callable[[Batch], Tensor]
@@ -74,8 +74,7 @@ class TorchTrainer(Trainer):
             if weight.requires_grad and not mask.all():
                 # With no gradient and no value, a pruned weight stays at zero under Adam.
                 weight.register_hook(mask.to(weight).mul)
-        state = net.model.state_dict(keep_vars=True)
-        return Fitted(*self._train(net, net, [], state, recipe))
+        return Fitted(*self._train(net, net, [], net.model.state_dict, recipe))
 
     def learn_masks(
         self, start: Tensors, masks: Masks, recipe: Recipe, s1: float | None, s2: float
@@ -90,7 +89,7 @@ class TorchTrainer(Trainer):
             return functional_call(net, masked, (batch, None if s1 is None else edges))
 
         # A pruned weight and its mask are both zero, so neither gets a gradient.
-        learned, _ = self._train(net, forward, penalised, soft | {"": edges}, recipe)
+        learned, _ = self._train(net, forward, penalised, lambda: soft | {"": edges}, recipe)
         return Masks(learned.pop(""), learned)
 
     @torch.no_grad()
@@ -124,7 +123,7 @@ class TorchTrainer(Trainer):
         net: OnGraph,
         forward: Forward,
         soft_masks: list[tuple[Tensor, float]],
-        watched: Tensors,
+        watched: Callable[[], Tensors],
         recipe: Recipe,
     ) -> tuple[Tensors, float]:
         """The `watched` tensors as they were at the chosen epoch, and its validation score."""
@@ -133,7 +132,7 @@ class TorchTrainer(Trainer):
         adam = torch.optim.Adam(learned, recipe.lr, weight_decay=recipe.weight_decay, fused=True)
         targets = None if recipe.targets is None else recipe.targets.to(self.device)
         metric, val_y = self.settings.metric, self.data.y[self.val_items]
-        best = {name: tensor.detach().clone() for name, tensor in watched.items()}
+        best = {name: tensor.detach().clone() for name, tensor in watched().items()}
         best_score = torch.tensor(torch.nan, dtype=torch.float64, device=self.device)
         finite = torch.tensor(True, device=self.device)
         with seeded(recipe.seed):
@@ -161,9 +160,9 @@ class TorchTrainer(Trainer):
                         val_score = score(metric, outputs, val_y)
                         better = ~(sign_of(metric) * (val_score - best_score) <= 0)
                         best_score = torch.where(better, val_score, best_score)
-                        for name, tensor in watched.items():
+                        for name, tensor in watched().items():
                             torch.where(better, tensor, best[name], out=best[name])
-        chosen = best if recipe.validate else watched
+        chosen = best if recipe.validate else watched()
         return {name: tensor.detach().cpu() for name, tensor in chosen.items()}, float(best_score)
 
     def _outputs(self, net: OnGraph, forward: Forward, items: Tensor) -> Tensor:

@@ -119,8 +119,10 @@ def backward_block(
     scale = (1 << CHANCE_BITS) / dropout.keep
     for c in range(classes):
         store(d_tile, features + c, zeros())
-    for node in field.taught_inputs:
-        store(d_projected, node, zeros())
+    learns_w1 = len(xt.starts) > 1
+    if learns_w1:
+        for node in field.taught_inputs:
+            store(d_projected, node, zeros())
     for node in field.taught_hidden:
         hidden, d_hidden = load(dropped, node), zeros()
         for c in range(classes):
@@ -131,9 +133,9 @@ def backward_block(
         d_hidden = where_positive(hidden, d_hidden * scale)
         for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
             source = adjacency.columns[a]
-            store(
-                d_projected, source, fma(adjacency.values[a], d_hidden, load(d_projected, source))
-            )
+            if learns_w1:
+                total = fma(adjacency.values[a], d_hidden, load(d_projected, source))
+                store(d_projected, source, total)
             if len(work.arc_gradients):
                 work.arc_gradients[block, a] = dot(d_hidden, load(projected, source))
     for first_row in range(0, len(xt.starts) - 1, max(features, 1)):

@@ -11,17 +11,14 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data
 
-from glt.edges import Pairing
-from glt.training.base import Tensors
-
-ARC_ATTRIBUTES = ("edge_weight", "edge_attr")
+from glt.edges import ARC_VALUES, Pairing
 
 
 @dataclass(frozen=True)
 class Batch:
     x: Tensor
     edge_index: Tensor
-    extras: Tensors  # edge_weight, edge_attr and batch, where the data has them
+    extras: dict[str, Tensor]  # edge_weight, edge_attr and batch, where the data has them
     edge_of_arc: Tensor  # into the full graph's edges; -1 for a self-loop
     items: Tensor  # the dataset's item for each row of the model's output
 
@@ -40,7 +37,7 @@ class Batches:
         self.whole = Batch(
             data.x,
             data.edge_index[:, arcs.to(device)],
-            {key: data[key][arcs.to(device)] for key in ARC_ATTRIBUTES if key in data},
+            {key: data[key][arcs.to(device)] for key in ARC_VALUES if key in data},
             pairing.edge_of_arc[arcs].to(device),
             torch.arange(len(data.y), device=device),
         )
