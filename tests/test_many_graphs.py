@@ -103,6 +103,7 @@ def test_the_gap_is_a_mean_and_the_head_costs_once_a_graph(tmp_path):
     glt.search(graphs, model="gcn", rounds=1, edge_rate=0.4, out=tmp_path, **QUICK)
     ticket = glt.load(tmp_path).ticket(round=1)
     data = ticket.data()
+    assert torch.equal(torch.load(ticket.export(tmp_path / "t.pt")[0])["batch"], data.batch)
     whole = nx.empty_graph(data.num_nodes)
     whole.add_edges_from(data.edge_index.T.tolist())
     each = [whole.subgraph((data.batch == n).nonzero().flatten().tolist()) for n in range(40)]

@@ -41,7 +41,7 @@ def _contents(ticket: Ticket) -> dict[str, Any]:
         "in_channels": data.x.size(1),
         "out_channels": dataset.num_outputs,
         "num_nodes": data.num_nodes,
-        **{key: data.get(key) for key in ("edge_index", "edge_weight", "edge_attr")},
+        **{key: data.get(key) for key in ("edge_index", "edge_weight", "edge_attr", "batch")},
         "arc_mask": ticket.arc_mask,
         "weight_masks": ticket.weight_masks,
         "initial_state": ticket.initial_state,
