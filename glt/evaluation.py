@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from tqdm import tqdm
 
 from glt.errors import GltError, unknown_name
@@ -29,6 +30,7 @@ class Evaluation:
     config: dict[str, Any]
 
 
+@torch.inference_mode(False)
 def evaluate(
     data: Any, *, out: str | Path | None = None, progress: bool = True, **options: Any
 ) -> Run:

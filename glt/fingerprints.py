@@ -1,59 +1,82 @@
 """Digests of users' code, so that a run notices when a model or a pruner was edited."""
 
+import dis
 import hashlib
 import inspect
 import re
-from types import CodeType, FunctionType
+import sys
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import torch
 from torch.nn import Module
 
 LIBRARIES = ("glt", "torch", "torch_geometric", "builtins", "abc", "typing")
+CONSTANTS = int | float | str
 
 
 def code_fingerprint(*things: Any) -> str | None:
-    """Of these classes and functions, and of those in their modules that they name.
+    """Of these classes and functions, and of the user's functions and constants that they name.
 
     It reads bytecode, so it works in a notebook and ignores comments. None if all are a library's.
     """
-    seen: list[Any] = []
     parts: list[Any] = []
-
-    def visit(thing: Any) -> None:
-        if not isinstance(thing, type | FunctionType) or thing in seen:
-            return
-        seen.append(thing)
-        if str(thing.__module__).partition(".")[0] in LIBRARIES:
-            return
-        if isinstance(thing, type):
-            parts.append(thing.__name__)
-            members = [getattr(m, "__func__", getattr(m, "fget", m)) for m in vars(thing).values()]
-            related = [inspect.unwrap(m) for m in members if isinstance(m, FunctionType)]
-        else:
-            closed_over = inspect.getclosurevars(thing).nonlocals.values()
-            related = [*closed_over, *map(thing.__globals__.get, read(thing.__code__))]
-        for other in related:
-            if isinstance(other, type | FunctionType) and other.__module__ == thing.__module__:
-                visit(other)
-        for base in getattr(thing, "__bases__", ()):
-            visit(base)
-
-    def read(code: CodeType) -> list[str]:
-        parts.append((code.co_code, code.co_names))
-        names = list(code.co_names)
-        for constant in code.co_consts:
-            if isinstance(constant, CodeType):
-                names += read(constant)
-            else:
-                parts.append(
-                    sorted(map(repr, constant)) if type(constant) is frozenset else constant
-                )
-        return names
-
-    for thing in things:
-        visit(thing)
+    seen: list[Any] = []
+    waiting = list(things)
+    while waiting:
+        thing = waiting.pop()
+        if _is_code(thing) and thing not in seen:
+            seen.append(thing)
+            own, named = _of_class(thing) if isinstance(thing, type) else _of_function(thing)
+            parts += [own, *(value for value in named if isinstance(value, CONSTANTS))]
+            waiting += [v for v in named if _is_code(v) and _belongs(v, thing.__module__)]
+            waiting += getattr(thing, "__bases__", ())
     return hashlib.sha256(repr(parts).encode()).hexdigest() if parts else None
+
+
+def _is_code(thing: Any) -> bool:
+    is_defined = isinstance(thing, type | FunctionType)
+    return is_defined and str(thing.__module__).partition(".")[0] not in LIBRARIES
+
+
+def _belongs(thing: Any, home: str) -> bool:
+    """Is it from the module `home`, or from a file that is not installed?"""
+    module = inspect.getmodule(thing)
+    file = getattr(module, "__file__", None)
+    own_file = bool(file) and not str(file).startswith((sys.prefix, sys.base_prefix))
+    generated = getattr(module, "__name__", "").endswith(("_propagate", "_edge_updater"))  # by PyG
+    return getattr(thing, "__module__", None) == home or (own_file and not generated)
+
+
+def _of_class(cls: type) -> tuple[Any, list[Any]]:
+    """What it is, and what it names."""
+    members = [getattr(m, "__func__", getattr(m, "fget", m)) for m in vars(cls).values()]
+    constants = [value for name, value in vars(cls).items() if name.isupper()]
+    methods = [inspect.unwrap(member) for member in members if isinstance(member, FunctionType)]
+    return cls.__name__, [*constants, *methods]
+
+
+def _of_function(function: FunctionType) -> tuple[Any, list[Any]]:
+    steps = list(_instructions(function.__code__))
+    counters = {name for operation, name in steps if operation == "STORE_GLOBAL"}
+    names = [name for _, name in steps if isinstance(name, str) and name not in counters]
+    read = [name for operation, name in steps if operation == "LOAD_GLOBAL" and name in names]
+    named = [function.__globals__.get(name) for name in read if not name.startswith("__")]
+    for module in [m for m in named if isinstance(m, ModuleType) and _belongs(m, "")]:
+        named += [vars(module).get(name) for name in names if not name.startswith("_")]
+    closed_over = inspect.getclosurevars(function).nonlocals.values()
+    return steps, [*named, *filter(_is_code, closed_over)]
+
+
+def _instructions(code: CodeType) -> Iterator[tuple[str, Any]]:
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            yield from _instructions(step.argval)
+        elif isinstance(step.argval, frozenset):
+            yield step.opname, sorted(map(repr, step.argval))
+        else:
+            yield step.opname, step.argval
 
 
 def without_addresses(value: Any) -> str:

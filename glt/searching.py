@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from tqdm import tqdm
 
 from glt.loop import search_seed
@@ -13,6 +14,7 @@ from glt.runs.run import Run
 from glt.runs.store import Store
 
 
+@torch.inference_mode(False)
 def search(
     data: Any, *, out: str | Path | None = None, progress: bool = True, **options: Any
 ) -> Run:

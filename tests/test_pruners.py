@@ -14,12 +14,14 @@ QUICK = {"rounds": 3, "epochs": 5, "hidden": 8, "edge_rate": 0.2, "progress": Fa
 PLUGIN = """
 import torch, glt
 
+STEP = 1
+
 class ByNumber(glt.ScorePruner):
     def __init__(self, sign=1):
         self.sign = sign
 
     def score(self, state):
-        return self.sign * torch.arange(state.edges.size(1))
+        return self.sign * STEP * torch.arange(state.edges.size(1))
 
 class Largest(glt.WeightPruner):
     def score(self, state):
@@ -190,9 +192,10 @@ def test_an_edited_pruner_cannot_pass_for_the_old_one(tmp_path):
     for text in (PLUGIN, f"# A comment changes nothing.\n{PLUGIN}"):
         (tmp_path / "mine.py").write_text(text)
         search(**options)
-    (tmp_path / "mine.py").write_text(PLUGIN.replace("self.sign * ", "-self.sign * "))
-    with pytest.raises(glt.GltError, match="the pruner is different"):
-        search(**options)
+    for old, new in [("self.sign * ", "-self.sign * "), ("STEP = 1", "STEP = -1")]:
+        (tmp_path / "mine.py").write_text(PLUGIN.replace(old, new))
+        with pytest.raises(glt.GltError, match="its code was edited"):
+            search(**options)
 
 
 @pytest.mark.parametrize(

@@ -226,3 +226,22 @@ def test_dense_accuracy_on_the_citation_graphs(name, least, data_root):
 def test_only_the_named_dataset_gets_its_published_settings(tmp_path):
     torch.save(small_graph(), tmp_path / "Cora.pt")
     assert search(tmp_path / "Cora.pt", rounds=0).config["lr"] == 0.01
+
+
+def test_a_search_runs_where_gradients_are_off():
+    with torch.inference_mode():
+        run = search(engine="torch")
+    assert same_tickets(run, search(engine="torch"))
+
+
+def test_whole_numbers_that_cannot_be_classes_are_regressed():
+    data = small_graph().update({"y": torch.arange(90.0) % 7 - 3})
+    assert (search(data).config["metric"], search(data).config["pruner"]) == ("mae", "ugs")
+    with pytest.raises(glt.GltError, match="needs one class"):
+        search(data, pruner="guided")
+
+
+def test_negative_edge_weights_are_refused_for_the_gcn():
+    data = small_graph(awkward=True)
+    with pytest.raises(glt.GltError, match="negative"):
+        search(data.update({"edge_weight": -data.edge_weight}))

@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     print(f"{gap}: {report.gap_before:.6g} before, {report.gap_after:.6g} after.")
     print(f"Wrote {out}")
     if left_out:
-        print(f"It leaves out {', '.join(left_out)}. An --out that ends in .pt keeps everything.")
+        print(f"It leaves out {', '.join(left_out)}. An --out that ends in .pt keeps them.")
 
 
 def _check_out(out: Path, source: Path, overwrite: bool) -> None:

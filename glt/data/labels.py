@@ -33,7 +33,7 @@ def read_labels(y: Tensor, level: str, origin: str) -> Labels:
             return Labels(y.float(), "multilabel", known)
         known &= y.any(dim=1)  # one-hot rows
         y = y.argmax(dim=1)
-    elif (y != y.round()).any() or (floats and level == "graph" and not binary):
+    elif (y != y.round()).any() or (floats and not binary and (level == "graph" or _spread(y))):
         return Labels(y.float(), "regression", known)
 
     y = y.flatten()
@@ -41,3 +41,9 @@ def read_labels(y: Tensor, level: str, origin: str) -> Labels:
     refuse_any(y >= LIMITS["classes"], y.long(), origin, "y", problem)
     known &= y >= 0
     return Labels(y.long().where(known, torch.tensor(UNLABELLED)), "class", known)
+
+
+def _spread(whole_numbers: Tensor) -> bool:
+    """Do they go below -1, or skip most values, as class numbers do not?"""
+    values = whole_numbers.unique()
+    return bool(values[0] < UNLABELLED or 2 * len(values) <= values[-1])

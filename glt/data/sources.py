@@ -119,7 +119,10 @@ def _read_path(text: str, directed: bool, for_training: bool) -> Unchecked:
         needed = ("node_features", "node_labels", "edges") if for_training else ("edges",)
         return Unchecked(path.stem, str(path), read_npz(path, directed, needed), scalable=True)
     if path.suffix.lower() in (".pt", ".pth"):
-        return Unchecked(path.stem, str(path), read_pt(path), scalable=True)
+        data = read_pt(path)
+        ids = data.get("node_ids")  # as `glt rewire` saves them
+        ids = list(map(str, ids)) if isinstance(ids, list) and len(ids) == data.num_nodes else None
+        return Unchecked(path.stem, str(path), data, scalable=True, node_ids=ids)
     if for_training:
         raise GltError(
             f"Cannot train on {path}: that needs features and labels. Give a .npz file, a .pt "

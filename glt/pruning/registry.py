@@ -16,6 +16,7 @@ from glt.plugins import load_from_file, names_a_file
 from glt.pruning.base import EdgePruner, Pruner
 
 GROUP = "glt.pruners"
+ROLES = "Give an edge pruner as --pruner, and a weight pruner as --weight-pruner."
 P = TypeVar("P", bound=Pruner)
 
 
@@ -51,13 +52,17 @@ class PrunerSource(Generic[P]):
             self.given = load_from_file(given) if names_a_file(given) else self._named(given, kind)
         self.type: Any = self.given if isinstance(self.given, type) else type(self.given)
         if not issubclass(self.type, kind):
-            raise GltError(f"The {self.role} {given!r} must be a subclass of glt.{kind.__name__}.")
+            raise GltError(
+                f"The {self.role} {given!r} must be a subclass of glt.{kind.__name__}. {ROLES}"
+            )
         has_name = isinstance(given, str) and not names_a_file(given)
         self.name: str = given.lower() if has_name else self.type.__name__
 
     def _named(self, name: str, kind: type[P]) -> type[P]:
         entries = [e for e in entry_points(group=GROUP) if e.name.lower() == name.lower()]
         found = {pruner for entry in entries for pruner in _classes(entry, kind)}
+        if not found and entries:
+            raise GltError(f"Unknown {self.role} '{name}': it is of the other kind. {ROLES}")
         if not found:
             raise unknown_name(self.role, name, installed(kind))
         if len(found) > 1:

@@ -15,6 +15,11 @@ ALWAYS_THERE = ("kind", "dataset", "data_fingerprint", "model", "metric", "seeds
 # These say how much of a run is wanted, or repeat the rates. Any other setting changes its results.
 GROWING = ("seeds", "rewire", "edges")
 MAY_DIFFER = (*GROWING, "rounds", "controls", "graph_sparsity", "weight_sparsity", "versions")
+HINTS = {
+    "pruner_fingerprint": " (its code was edited)",
+    "model_fingerprint": " (in code, shape or initial weights)",
+    "edge_rate": " (a target sparsity and the rounds set the rate)",
+}
 
 
 def stamped(config: dict[str, Any]) -> dict[str, Any]:
@@ -49,9 +54,9 @@ def extended(stored: dict[str, Any], wanted: dict[str, Any], folder: Path) -> di
     changed = [k for k in wanted if k not in MAY_DIFFER and not _same(stored.get(k), wanted[k])]
     if changed:
         differences = "; ".join(
-            f"the {key.removesuffix('_fingerprint')} is different"
+            f"the {key.removesuffix('_fingerprint')} is different{HINTS.get(key, '')}"
             if key.endswith("_fingerprint")
-            else f"{key} is {stored.get(key)!r} there and {wanted[key]!r} here"
+            else f"{key} is {stored.get(key)!r} there and {wanted[key]!r} here{HINTS.get(key, '')}"
             for key in (["kind"] if "kind" in changed else changed)
         )
         raise GltError(

@@ -26,7 +26,9 @@ def export(ticket: Ticket, out: Path, overwrite: bool) -> list[Path]:
         raise GltError(f"Cannot export to {out}. End it in .pt, or in .csv for the edges alone.")
     for path in files:
         if path.exists() and not overwrite:
-            raise GltError(f"{path} exists. Choose another name, or ask to overwrite it.")
+            raise GltError(
+                f"{path} exists. Choose another name, or add --overwrite (overwrite=True)."
+            )
     for path, content in files.items():
         write_atomically(path, content)
     return list(files)

@@ -22,6 +22,12 @@ def resolve_training(
     settings = Training(**pick(Training, defaults | given))
     check_metric(settings.metric, dataset, seeds)
     _check_device(settings.device)
+    normalises = model.is_built_in("gcn") or model.is_built_in("res-gcn")
+    if normalises and "edge_weight" in dataset.data and (dataset.data.edge_weight < 0).any():
+        raise GltError(
+            f"{model.name} takes the root of each node's total edge_weight, and some are negative. "
+            "Make them 0 or more, or use another model."
+        )
     sparse_fits = (
         model.is_built_in("gcn")
         and settings.layers == 2
