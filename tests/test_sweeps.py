@@ -113,7 +113,7 @@ def test_a_damaged_cell_stops_no_other(write):
     (run,) = glt.sweep(write(SEARCH), "out")
     (run.path / "seed-0" / "round-01.safetensors").write_bytes(b"?")
     with pytest.raises(glt.GltError, match=f"1 of 2 cells failed:\n  {run.path.name}: .*damaged"):
-        glt.sweep(write(SEARCH + 'pruner = ["ugs", "random"]'), "out")
+        glt.sweep(write(SEARCH + 'pruner = ["guided", "random"]'), "out")
     assert len(glt.load(next(run.path.parent.glob("*random*"))).rows()) == 2
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from torch.nn import Module
+from torch.nn import Module, init
 from torch_geometric.nn.models import GAT, GCN, GIN, GraphSAGE
 
 from glt.data.dataset import Dataset
@@ -23,7 +23,11 @@ def gcn(inputs: int, outputs: int, s: Training) -> Module:
 
 def gin(inputs: int, outputs: int, s: Training) -> Module:
     # jk="last" adds a linear head; without it the last MLP is only as wide as the output.
-    return GIN(inputs, s.hidden, s.layers, outputs, dropout=s.dropout, jk="last")
+    model = GIN(inputs, s.hidden, s.layers, outputs, dropout=s.dropout, jk="last")
+    # Under PyG's own initialisation, the biases drown small features in these many linear maps.
+    for parameter in model.parameters():
+        (init.xavier_uniform_ if parameter.dim() > 1 else init.zeros_)(parameter)
+    return model
 
 
 def gat(inputs: int, outputs: int, s: Training) -> Module:
@@ -48,7 +52,7 @@ MANY_GRAPHS = RESIDUAL | {"layers": 3, "dropout": 0.1, "epochs": 50}
 
 MODELS = {
     "gcn": BuiltIn(gcn, {}),
-    "gin": BuiltIn(gin, {"hidden": 64}),
+    "gin": BuiltIn(gin, {"hidden": 64, "lr": 0.002, "weight_decay": 5e-3}),
     "gat": BuiltIn(gat, {"hidden": 64}),
     "sage": BuiltIn(sage, {"hidden": 64}),
     "res-gcn": BuiltIn(res_gcn, RESIDUAL),
