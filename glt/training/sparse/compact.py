@@ -1,5 +1,7 @@
 """A gcn ticket for inference, on the sparse engine's kernels."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -12,6 +14,7 @@ from glt.training.sparse.graph import all_arcs
 from glt.training.sparse.machine import torch_threads
 from glt.training.sparse.network import Network
 from glt.training.sparse.packing import FIRST
+from glt.training.sparse.project_first import ProjectFirst
 
 
 class CompactGCN(torch.nn.Module):
@@ -50,6 +53,6 @@ class CompactGCN(torch.nn.Module):
             x = x.to_sparse_csr()
             starts, columns = x.crow_indices().numpy(), x.col_indices().numpy()
             rows = Rows(starts.astype(np.uint64), columns.astype(np.uint32), x.values().numpy())
-        self.network.read(rows)
+        cast(ProjectFirst, self.network.first_layer).read(rows)
         self.network.forward()
         return torch.from_numpy(self.network.scored_logits())

@@ -28,11 +28,16 @@ from glt.training.sparse.network import Network
 from glt.training.sparse.output import cross_entropy
 from glt.training.sparse.packing import unpack
 
+ARC_COST = 3  # reading a neighbour takes about as long as this many features
+
 
 class SparseTrainer(Trainer):
     @torch_threads()
     def __init__(self, data: Data, classes: int, metric: str, dropout: float) -> None:
-        self.x, self.arcs = nonzero_rows(data.x.contiguous().numpy()), all_arcs(data)
+        x, self.arcs = data.x.contiguous().numpy(), all_arcs(data)
+        # For each hidden unit, (Â X) W₁ reads all of X, and Â (X W₁) its non-zeros and the arcs.
+        dense = x.size <= int(data.x.count_nonzero()) + ARC_COST * len(self.arcs.edge)
+        self.x = x if dense else nonzero_rows(x)
         self.metric, self.dropout = metric, dropout
         self.val_mask, self.val_y = data.val_mask.numpy(), data.y[data.val_mask]
         self.nobody = np.zeros_like(self.val_mask)
@@ -80,6 +85,7 @@ class SparseTrainer(Trainer):
 
         return at
 
+    @torch_threads()
     def _differentiable(self, state: Tensors, masks: Masks) -> Network:
         return Network(
             *(self.x, self.arcs, state, masks._replace(edges=masks.edges.bool())),
@@ -103,6 +109,7 @@ class SparseTrainer(Trainer):
             raise GltError(f"Targets are {list(targets.shape)}, not {list(self.labels.shape)}.")
         return targets.numpy()
 
+    @torch_threads()
     def _network(
         self,
         start: Tensors,

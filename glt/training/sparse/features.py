@@ -82,18 +82,19 @@ def select(x: Rows, nodes: Array, tile_row: Array) -> Rows:
 
 
 @kernel
-def sliced_transpose(x: Rows, nodes: Array, num_features: int) -> Rows:
-    """Xᵀ for `nodes`, SLICE at a time: row s·num_features + f is feature f in slice s."""
-    slices = max(1, (len(nodes) + SLICE - 1) // SLICE)
+def sliced_transpose(x: Rows, num_features: int) -> Rows:
+    """Xᵀ, SLICE nodes at a time: row s·num_features + f is feature f in slice s."""
+    nodes = len(x.starts) - 1
+    slices = (nodes + SLICE - 1) // SLICE
     starts = np.zeros(slices * num_features + 2, np.uint64)
-    for rank in range(len(nodes)):
-        for k in range(x.starts[rank], x.starts[rank + 1]):
-            starts[rank // SLICE * num_features + x.columns[k] + 2] += np.uint64(1)
+    for node in range(nodes):
+        for k in range(x.starts[node], x.starts[node + 1]):
+            starts[node // SLICE * num_features + x.columns[k] + 2] += np.uint64(1)
     starts = np.cumsum(starts)
     columns, values = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.float32)
-    for rank, node in enumerate(nodes):
-        for k in range(x.starts[rank], x.starts[rank + 1]):
-            cursor = rank // SLICE * num_features + x.columns[k] + 1
-            columns[starts[cursor]], values[starts[cursor]] = node, x.values[k]
+    for node in range(nodes):
+        for k in range(x.starts[node], x.starts[node + 1]):
+            cursor = node // SLICE * num_features + x.columns[k] + 1
+            columns[starts[cursor]], values[starts[cursor]] = node % SLICE, x.values[k]
             starts[cursor] += np.uint64(1)
     return Rows(starts[:-1], columns, values)

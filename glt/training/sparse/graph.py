@@ -10,6 +10,8 @@ from glt.edges import pair_arcs
 from glt.training.sparse.features import Rows
 from glt.training.sparse.machine import Array, kernel
 
+CACHED_ARCS = 1 << 17
+
 
 class Arcs(NamedTuple):
     """Every arc, self-loops included, ordered by target."""
@@ -32,6 +34,16 @@ class Field(NamedTuple):
     inputs: Array
     feeds_loss: Array  # bool per node: is it in taught_hidden
     feeds_score: Array
+
+
+class Transposed(NamedTuple):
+    """Âᵀ between two lists of nodes, so that a backward pass gathers rows, and scatters none."""
+
+    starts: Array  # a row for each sender, in the order of their list
+    columns: Array
+    values: Array
+    arc: Array  # each entry's arc
+    gradients: Array  # [part, entry]: ∂/∂Â, in parts to be added up; no parts if not wanted
 
 
 def all_arcs(data: Data) -> Arcs:
@@ -58,11 +70,15 @@ def adjacency_of(arcs: Arcs, num_nodes: int) -> Rows:
 
 
 def field_of(arcs: Arcs, taught: Array, scored: Array) -> Field:
-    """Nodes that take the same branches stand together, which lets the processor predict them."""
+    """Nodes that take the same branches stand together, which lets the processor predict them.
+
+    A graph too large for the cache gains more from going through memory in order.
+    """
+    regroups = len(arcs.source) <= CACHED_ARCS
 
     def listed(nodes: Array, *keys: Array) -> Array:
         found = np.flatnonzero(nodes).astype(np.uint32)
-        return found[np.lexsort([key[found] for key in keys])] if keys else found
+        return found[np.lexsort([key[found] for key in keys])] if keys and regroups else found
 
     def senders(receivers: Array) -> Array:
         found = np.zeros_like(receivers)
@@ -83,6 +99,47 @@ def field_of(arcs: Arcs, taught: Array, scored: Array) -> Field:
         feeds_loss=feeds_loss,
         feeds_score=feeds_score,
     )
+
+
+@kernel
+def transposed(
+    adjacency: Rows, senders: Array, receivers: Array, columns: Array, parts: int
+) -> Transposed:
+    """Â[receivers, senders]ᵀ, the receivers numbered by `columns`. `copy_values` fills it in."""
+    row_of = np.empty(len(adjacency.starts) - 1, np.uint32)
+    for row, node in enumerate(senders):
+        row_of[node] = row
+    starts = np.zeros(len(senders) + 2, np.uint64)
+    for node in receivers:
+        for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
+            starts[row_of[adjacency.columns[a]] + 2] += np.uint64(1)
+    starts = np.cumsum(starts)
+    size = np.int64(starts[-1])
+    rows = Rows(starts[:-1], np.empty(size, np.uint32), np.empty(size, np.float32))
+    arc = np.empty(size, np.uint32)
+    for rank, node in enumerate(receivers):
+        for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
+            cursor = row_of[adjacency.columns[a]] + 1
+            rows.columns[starts[cursor]], arc[starts[cursor]] = columns[rank], a
+            starts[cursor] += np.uint64(1)
+    return Transposed(
+        rows.starts, rows.columns, rows.values, arc, np.zeros((parts, size), np.float32)
+    )
+
+
+@kernel
+def copy_values(adjacency: Rows, into: Transposed) -> None:
+    for k, a in enumerate(into.arc):
+        into.values[k] = adjacency.values[a]
+
+
+@kernel
+def add_gradients(layer: Transposed, by_arc: Array) -> None:
+    for k, a in enumerate(layer.arc):
+        g = np.float32(0)
+        for part in range(len(layer.gradients)):
+            g += layer.gradients[part, k]
+        by_arc[a] += g
 
 
 @kernel
@@ -108,7 +165,7 @@ def normalise_backward(
     arc_gradients: Array,
     mask_gradient: Array,
 ) -> None:
-    """∂/∂mask from g = ∂/∂Â, which comes in parts to be added up.
+    """∂/∂mask from g = ∂/∂Â.
 
     ∂/∂w[a] = g[a]·r[source]·r[target] − ½·r[target]² · Σ g[b]·Â[b] over the arc ends b at target
     """
@@ -116,9 +173,7 @@ def normalise_backward(
     pull = np.zeros_like(roots)
     for node in field.taught_hidden:
         for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
-            g, source = np.float32(0), arcs.source[a]
-            for part in range(len(arc_gradients)):
-                g += arc_gradients[part, a]
+            g, source = arc_gradients[a], arcs.source[a]
             mask_gradient[arcs.edge[a]] += g * roots[source] * roots[node] * arcs.weight[a]
             pull[source] += g * adjacency.values[a]
             pull[node] += g * adjacency.values[a]

@@ -24,6 +24,15 @@ parallel_kernel = numba.njit(cache=True, error_model="numpy", nogil=True, parall
 # Weight decay makes denormal floats, which are slow on x86. These MXCSR bits treat them as zero.
 FLUSH_DENORMALS = 0x9FC0
 
+# Work on independent nodes is cut into this many pieces, which threads share out.
+PIECES = 64
+
+
+@inline
+def piece_of(count: int, piece: int) -> slice:
+    first, end = np.int64(piece), np.int64(piece) + 1
+    return slice(count * first // PIECES, count * end // PIECES)
+
 
 @intrinsic
 def swap_float_mode(_: Any, mode: Any) -> Any:

@@ -4,10 +4,15 @@ import numpy as np
 from torch import Tensor
 
 from glt.training.base import Masks, Tensors
-from glt.training.sparse import features, graph, hidden, output, packing
+from glt.training.sparse import graph, output, packing
 from glt.training.sparse.adam import NO_STEP, Step, learned, update_edge_mask
+from glt.training.sparse.aggregate_first import AggregateFirst
+from glt.training.sparse.dropout import CHANCE_BITS, Dropout
+from glt.training.sparse.features import Rows
+from glt.training.sparse.hidden import Work
 from glt.training.sparse.lanes import WIDTH
 from glt.training.sparse.machine import Array, aligned_zeros, thread_count
+from glt.training.sparse.project_first import ProjectFirst, rarest_first
 
 
 class Network:
@@ -15,11 +20,12 @@ class Network:
 
     `taught` marks the nodes that the loss reads, and `scored` those read without dropout.
     The `soft` arguments give real-valued masks, and turn their gradients on.
+    Sparse `x` is projected first, and dense `x` aggregated first.
     """
 
     def __init__(
         self,
-        x: features.Rows,
+        x: Rows | Array,
         arcs: graph.Arcs,
         state: Tensors,
         masks: Masks,
@@ -33,23 +39,13 @@ class Network:
         live = packing.live_features(masks.weights)
         self.arcs = graph.surviving_arcs(arcs, masks.edges.numpy())
         self.field = graph.field_of(self.arcs, taught, scored)
-
-        # Features go from rare to common, so that the rows of Xᵀ have predictable lengths.
-        taught_inputs = self.field.taught_inputs
-        by_count = features.counts_per_feature(x, taught_inputs, len(live)).argsort(kind="stable")
-        used = by_count[live[by_count]]
-        self.tile_row = np.full(len(live), -1)
-        self.tile_row[used] = np.arange(len(used))
-        self.read(x)
-        taught_x = features.select(x, taught_inputs, self.tile_row)
-        self.xt = features.sliced_transpose(taught_x, taught_inputs, len(used))
+        used = rarest_first(x, self.field, live) if isinstance(x, Rows) else np.flatnonzero(live)
 
         self.num_edges, self.learns_edges = len(masks.edges), soft_edges is not None
         self.edge_mask = learned(aligned_zeros(self.num_edges // WIDTH + 1, WIDTH))
         self.edge_values = self.edge_mask.values.ravel()
         self.edge_values[self.num_edges] = 1
         self.adjacency, self.roots = graph.adjacency_of(self.arcs, nodes), aligned_zeros(nodes)
-        self.set_edges(masks.edges if soft_edges is None else soft_edges)
 
         self.layout = packing.lay_out(masks.weights, used)
         in_use = packing.pack(self.layout, state)
@@ -60,67 +56,81 @@ class Network:
 
         blocks, tile_rows = len(self.layout.starts) - 1, len(used) + classes + 1
         threads = min(thread_count(), blocks)
-        self.work = hidden.Work(
+        self.work = Work(
             tiles=aligned_zeros(blocks, tile_rows, WIDTH),
-            projected=aligned_zeros(blocks if self.learns_edges else threads, nodes, WIDTH),
             dropped=aligned_zeros(blocks, nodes, WIDTH),
             train_parts=aligned_zeros(blocks, nodes, classes),
             eval_parts=aligned_zeros(blocks, nodes, classes),
-            class_gradient=aligned_zeros(nodes, classes),
-            projected_gradient=aligned_zeros(threads, nodes, WIDTH),
+            class_gradient=aligned_zeros(len(self.field.taught_hidden), classes),
             tile_gradients=aligned_zeros(blocks if keep_gradients else threads, tile_rows, WIDTH),
-            arc_gradients=aligned_zeros(self.learns_edges * (blocks + 1), len(self.arcs.edge)),
             buffers=aligned_zeros(threads, 2, WIDTH),
         )
         packing.fill_tiles(self.layout, in_use, self.work.tiles)
 
-    def read(self, x: features.Rows) -> None:
-        self.x = features.select(x, self.field.inputs, self.tile_row)
+        shared = self.adjacency, self.field, self.work, self.learns_edges
+        self.first_layer: ProjectFirst | AggregateFirst
+        if isinstance(x, Rows):
+            tile_row = np.full(len(live), -1)
+            tile_row[used] = np.arange(len(used))
+            self.first_layer = ProjectFirst(x, tile_row, *shared)
+        else:
+            self.first_layer = AggregateFirst(x, used, *shared)
+        hidden, outputs = self.field.taught_hidden, self.field.taught
+        error_rows, parts = np.arange(len(outputs), dtype=np.uint32), int(self.learns_edges)
+        self.output_back = graph.transposed(self.adjacency, hidden, outputs, error_rows, parts)
+        self.set_edges(masks.edges if soft_edges is None else soft_edges)
 
     def set_edges(self, mask: Tensor) -> None:
         self.edge_values[: self.num_edges] = mask.numpy()
+        self._normalise()
+
+    def _normalise(self) -> None:
         graph.normalise(self.arcs, self.edge_values, self.adjacency, self.roots)
+        graph.copy_values(self.adjacency, self.output_back)
+        self.first_layer.edges_changed()
 
     def freeze_first_layer(self) -> None:
-        """Compute X W₁ once, and from now on neither it nor its gradient. Needs `soft_edges`."""
+        """From now on, only the edges change and have gradients. Needs `soft_edges`."""
         self.forward()
-        self.field = self.field._replace(inputs=self.field.inputs[:0])
-        self.xt = self.xt._replace(starts=self.xt.starts[:1])
+        self.first_layer.freeze()
 
     def forward(self, dropout: float = 0.0, key: int = 0) -> None:
-        keep = max(1, round((1 - dropout) * 2**hidden.CHANCE_BITS))
-        self.dropout = hidden.Dropout(keep, key)
-        hidden.forward(self.x, self.adjacency, self.field, self.work, self.dropout)
+        self.dropout = Dropout(max(1, round((1 - dropout) * 2**CHANCE_BITS)), key)
+        self.first_layer.forward(self.dropout)
 
     def scored_logits(self) -> Array:
         """A row for each of `field.scored`. It, and the next, may be called once a `forward`."""
-        field, parts = self.field, self.work.eval_parts
-        return output.logits_of(parts, field.scored_hidden, self.adjacency, field.scored)
+        return self._logits(self.work.eval_parts, self.field.scored_hidden, self.field.scored)
 
     def taught_logits(self) -> Array:
-        field, parts = self.field, self.work.train_parts
-        return output.logits_of(parts, field.taught_hidden, self.adjacency, field.taught)
+        return self._logits(self.work.train_parts, self.field.taught_hidden, self.field.taught)
+
+    def _logits(self, parts: Array, hidden: Array, nodes: Array) -> Array:
+        logits = np.zeros((len(nodes), parts.shape[2]), np.float32)
+        output.add_logits(parts, hidden, self.adjacency, nodes, logits)
+        return logits
 
     def backward(self, error: Array, step: Step = NO_STEP, s2: float = 0.0) -> None:
         """From ∂loss/∂`taught_logits`, find the gradients and step the weights and their masks."""
-        output.backward(error, self.adjacency, self.field, self.work)
-        hidden.backward(
-            *(self.xt, self.adjacency, self.field, self.work, self.dropout),
-            *(self.layout, self.weights, self.weight_masks, step, s2),
-        )
+        z, gradient = self.work.train_parts[0], self.work.class_gradient
+        output.backward(error, self.output_back, self.field.taught_hidden, z, gradient)
+        update = self.layout, self.weights, self.weight_masks, step, s2
+        self.first_layer.backward(self.dropout, update)
 
     def edge_gradient(self) -> Array:
-        gradient = np.empty_like(self.edge_values)
+        gradient, by_arc = np.empty_like(self.edge_values), np.zeros_like(self.adjacency.values)
+        self.first_layer.add_arc_gradients(by_arc)
+        graph.add_gradients(self.output_back, by_arc)
         graph.normalise_backward(
             *(self.arcs, self.edge_values, self.adjacency, self.roots),
-            *(self.field, self.work.arc_gradients, gradient),
+            *(self.field, by_arc, gradient),
         )
         return gradient
 
     def step_edges(self, step: Step, s1: float) -> None:
         gradient = self.edge_gradient().reshape(-1, WIDTH)
         update_edge_mask(self.edge_mask, gradient, step, s1, self.num_edges)
-        graph.normalise(self.arcs, self.edge_values, self.adjacency, self.roots)
+        self._normalise()
 
     def weight_gradient(self) -> Array:
         """Packed like the weights. Needs `keep_gradients`."""

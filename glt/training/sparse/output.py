@@ -1,27 +1,51 @@
 """The narrow part: from the blocks' shares of H W₂ to the logits, the loss and its gradient."""
 
 import numpy as np
+from numba import prange
 
 from glt.training.sparse.features import Rows
-from glt.training.sparse.graph import Field
-from glt.training.sparse.hidden import Work
-from glt.training.sparse.machine import FLUSH_DENORMALS, Array, kernel, swap_float_mode
+from glt.training.sparse.graph import Transposed
+from glt.training.sparse.machine import (
+    FLUSH_DENORMALS,
+    PIECES,
+    Array,
+    inline,
+    inner,
+    kernel,
+    parallel_kernel,
+    piece_of,
+    swap_float_mode,
+)
 
 
-@kernel
-def logits_of(parts: Array, hidden: Array, adjacency: Rows, nodes: Array) -> Array:
-    """Â[nodes] · Z, where Z = Σ parts is left in parts[0]."""
-    z, classes = parts[0], parts.shape[2]
+@inline
+def _add_to(total: Array, weight: float | np.float32, row: Array) -> None:
+    for c in range(len(total)):
+        total[c] += weight * row[c]
+
+
+@inner
+def _add_parts(parts: Array, nodes: Array) -> None:
     for block in range(1, len(parts)):
-        for node in hidden:
-            for c in range(classes):
-                z[node, c] += parts[block, node, c]
-    logits = np.zeros((len(nodes), classes), np.float32)
+        for node in nodes:
+            _add_to(parts[0, node], np.float32(1), parts[block, node])
+
+
+@inner
+def _aggregate(z: Array, adjacency: Rows, nodes: Array, logits: Array) -> None:
     for row, node in enumerate(nodes):
         for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
-            for c in range(classes):
-                logits[row, c] += adjacency.values[a] * z[adjacency.columns[a], c]
-    return logits
+            _add_to(logits[row], adjacency.values[a], z[adjacency.columns[a]])
+
+
+@parallel_kernel
+def add_logits(parts: Array, hidden: Array, adjacency: Rows, nodes: Array, logits: Array) -> None:
+    """logits += Â[nodes] · Z, where Z = Σ parts is left in parts[0]."""
+    for piece in prange(PIECES):
+        _add_parts(parts, hidden[piece_of(len(hidden), piece)])
+    for piece in prange(PIECES):
+        rows = piece_of(len(nodes), piece)
+        _aggregate(parts[0], adjacency, nodes[rows], logits[rows])
 
 
 @kernel
@@ -43,20 +67,28 @@ def cross_entropy(logits: Array, targets: Array) -> tuple[float, Array]:
     return loss, error
 
 
-@kernel
-def backward(error: Array, adjacency: Rows, field: Field, work: Work) -> None:
-    """G = Âᵀ E;  ∂Â = E Zᵀ"""
-    mode = swap_float_mode(FLUSH_DENORMALS)
-    z, classes = work.train_parts[0], error.shape[1]
-    for node in field.taught_hidden:
+@inner
+def _backward_rows(
+    ranks: slice, error: Array, back: Transposed, hidden: Array, z: Array, gradient: Array
+) -> None:
+    classes = error.shape[1]
+    for rank in range(ranks.start, ranks.stop):
         for c in range(classes):
-            work.class_gradient[node, c] = 0
-    for row, node in enumerate(field.taught):
-        for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
-            source, d_arc = adjacency.columns[a], np.float32(0)
-            for c in range(classes):
-                work.class_gradient[source, c] += adjacency.values[a] * error[row, c]
-                d_arc += error[row, c] * z[source, c]
-            if len(work.arc_gradients):
-                work.arc_gradients[-1, a] = d_arc
-    swap_float_mode(mode)
+            gradient[rank, c] = 0
+        for k in range(back.starts[rank], back.starts[rank + 1]):
+            _add_to(gradient[rank], back.values[k], error[back.columns[k]])
+        if len(back.gradients):
+            for k in range(back.starts[rank], back.starts[rank + 1]):
+                d_arc = np.float32(0)
+                for c in range(classes):
+                    d_arc += error[back.columns[k], c] * z[hidden[rank], c]
+                back.gradients[0, k] = d_arc
+
+
+@parallel_kernel
+def backward(error: Array, back: Transposed, hidden: Array, z: Array, gradient: Array) -> None:
+    """G = Âᵀ E;  ∂Â = E Zᵀ"""
+    for piece in prange(PIECES):
+        mode = swap_float_mode(FLUSH_DENORMALS)
+        _backward_rows(piece_of(len(hidden), piece), error, back, hidden, z, gradient)
+        swap_float_mode(mode)
