@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 
@@ -30,6 +31,16 @@ class Pattern:
     def transposed(self) -> "Pattern":
         return Pattern(self.columns, self.rows, (self.shape[1], self.shape[0]))
 
+    def product(self, merged: Tensor, dense: Tensor) -> Tensor:
+        """`csr(merged) @ dense`, by a kernel that takes about half as long on a CPU."""
+        return F.embedding_bag(
+            self.columns,
+            dense.contiguous(),
+            self.starts[:-1],
+            mode="sum",
+            per_sample_weights=merged,
+        )
+
     def times(self, merged: Tensor, dense: Tensor) -> Tensor:
         return _Product.apply(self, merged, dense)
 
@@ -41,7 +52,7 @@ class _Product(torch.autograd.Function):
     def forward(ctx: Any, pattern: Pattern, merged: Tensor, dense: Tensor) -> Tensor:
         ctx.pattern = pattern
         ctx.save_for_backward(merged, dense)
-        return pattern.csr(merged) @ dense.contiguous()
+        return pattern.product(merged, dense)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor | None, Tensor]:
@@ -51,4 +62,4 @@ class _Product(torch.autograd.Function):
             empty = pattern.csr(torch.zeros_like(merged))
             d_values = torch.sparse.sampled_addmm(empty, gradient, dense.T).values()
         transposed = pattern.transposed
-        return None, d_values, transposed.csr(transposed.merged(merged)) @ gradient
+        return None, d_values, transposed.product(transposed.merged(merged), gradient)
