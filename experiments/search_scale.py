@@ -1,6 +1,8 @@
 """Dense features and large graphs: `auto` against `torch`, and a round's cost as graphs grow.
 
 python experiments/search_scale.py [EPOCHS]
+
+It takes about an hour at the default 200 epochs, and six minutes at 5.
 """
 
 import resource
@@ -18,6 +20,7 @@ import glt
 from glt.plan import plan_search
 
 PRUNERS = ["ugs", "guided", "proxy", "eldan", "degree", "random"]
+FEW_EPOCHS = 5
 
 
 def arxiv_like(nodes: int, features: int = 128, classes: int = 40) -> Data:
@@ -49,32 +52,33 @@ def epoch_row(name: str, data, everyone: bool = False) -> list[str]:
     return [name, picked, f"{auto:.0f}", f"{on_torch:.0f}", f"{on_torch / auto:.1f}×"]
 
 
-def one_round(nodes: int, pruner: str, epochs: int) -> tuple[float, float]:
+def one_round(nodes: int, pruner: str, epochs: int, density: float) -> tuple[float, float]:
     """The seconds of round 1, and the peak gigabytes of the process."""
-    options = {"pruner": pruner, "rounds": 1, "epochs": epochs, "progress": False}
-    glt.search("demo", **options)  # loads the kernels
-    run = glt.search(arxiv_like(nodes), **options)
-    return run.rows()[1]["seconds"], resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+    def search(nodes: int, epochs: int) -> glt.Run:
+        data = arxiv_like(nodes)
+        data.x *= torch.rand(data.x.shape) < density
+        return glt.search(data, pruner=pruner, rounds=1, epochs=epochs, progress=False)
+
+    search(2_000, 2)  # loads the kernels
+    seconds = search(nodes, epochs).rows()[1]["seconds"]
+    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+
+
+def round_row(pruner: str, epochs: int, density: float = 1.0) -> list[object]:
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+        (small, _), (large, gigabytes) = (
+            fresh.submit(one_round, nodes, pruner, epochs, density).result()
+            for nodes in (17_000, 170_000)
+        )
+    figures = [f"{small:.1f}", f"{large:.1f}", f"{large / small:.1f}×", f"{gigabytes:.1f}"]
+    print(pruner, epochs, *figures, flush=True)
+    return [pruner, f"{density:.0%}", epochs, *figures]
 
 
 def main(epochs: int) -> None:
-    rounds = []
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
-        for pruner in PRUNERS:
-            (small, _), (large, gigabytes) = (
-                fresh.submit(one_round, nodes, pruner, epochs).result()
-                for nodes in (17_000, 170_000)
-            )
-            rounds.append(
-                [
-                    pruner,
-                    f"{small:.1f}",
-                    f"{large:.1f}",
-                    f"{large / small:.1f}×",
-                    f"{gigabytes:.1f}",
-                ]
-            )
-            print(rounds[-1], flush=True)
+    rounds = [round_row(pruner, n) for n in sorted({FEW_EPOCHS, epochs}) for pruner in PRUNERS]
+    rounds.append(round_row("ugs", FEW_EPOCHS, density=0.1))
     engines = [
         epoch_row("Minesweeper", "minesweeper"),
         epoch_row("17,000 nodes, 128 dense features", arxiv_like(17_000)),
@@ -89,14 +93,15 @@ def main(epochs: int) -> None:
             engines,
         ),
         table(
-            f"Seconds for round 1, at {epochs} epochs a training, on generated graphs with 7 edges "
-            "a node, 128 dense features and 40 classes. Few epochs give the eigensolves and the "
-            "bookkeeping more weight than 200 would. `guided` includes its teacher.",
-            ["pruner", "17,000 nodes", "170,000 nodes", "ratio", "peak GB"],
+            "Seconds for round 1 on generated graphs with 7 edges a node, 128 features and 40 "
+            "classes. Few epochs give the eigensolves and the bookkeeping more weight than the "
+            "default 200. `guided` includes its teacher.",
+            ["pruner", "non-zero features", "epochs", "17,000 nodes", "170,000 nodes", "ratio"]
+            + ["peak GB"],
             rounds,
         ),
     )
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 5)
+    main(int(sys.argv[1]) if sys.argv[1:] else 200)

@@ -17,7 +17,9 @@ from glt.data.sources import load_dataset
 from glt.models.source import ModelSource
 from glt.settings import Training
 from glt.training.base import Masks, Recipe, masks_near_one
+from glt.training.sparse import graph as sparse_graph
 from glt.training.sparse.adam import BETA1, NO_STEP, step_number
+from glt.training.sparse.aggregate_first import AggregateFirst
 from glt.training.sparse.network import Network
 from glt.training.sparse.output import cross_entropy
 from glt.training.sparse.packing import FIRST, SECOND, unpack
@@ -25,10 +27,19 @@ from glt.training.torch_engine import TorchTrainer
 from glt.trial import Trial
 
 HIDDEN = 150  # two full blocks and a part of one
+
+
+def with_dense_features(data, features):
+    nodes = data.num_nodes
+    return data.update({"x": torch.linspace(0, 999, nodes * features).sin().view(nodes, features)})
+
+
 GRAPHS = {
     "plain": small_graph(),
     "awkward": small_graph(awkward=True),
-    "dense features": small_graph().update({"x": torch.linspace(0, 999, 6300).sin().view(90, 70)}),
+    "dense features": with_dense_features(small_graph(), 70),
+    "awkward, dense": with_dense_features(small_graph(awkward=True), 140),
+    "several slices, dense": with_dense_features(small_graph(nodes=2400, edges=5000), 20),
     "several slices": small_graph(nodes=2400, edges=5000, features=20),
 }
 RECIPE = Recipe(epochs=5, lr=0.01, weight_decay=5e-4, seed=3, validate=False)
@@ -156,8 +167,34 @@ def backward(network, trial, step=NO_STEP):
     return loss
 
 
-def test_mask_gradients_where_masks_are_negative():
-    trial = trial_of(GRAPHS["awkward"], "sparse")
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_only_dense_features_are_aggregated_first(graph):
+    trial = trial_of(GRAPHS[graph], "sparse")
+    first_layer = sparse_network(trial, trial.dense).first_layer
+    assert isinstance(first_layer, AggregateFirst) == ("dense" in graph)
+
+
+@pytest.mark.parametrize("graph", ["several slices", "several slices, dense"])
+def test_the_node_order_of_large_graphs_learns_the_same_masks(graph, monkeypatch):
+    monkeypatch.setattr(sparse_graph, "CACHED_ARCS", 0)
+    trials = [trial_of(GRAPHS[graph], engine) for engine in ("sparse", "torch")]
+    masks = random_masks(trials[0], 0.4)
+    learned = [t.trainer.learn_masks(t.initial, masks, RECIPE, 1e-4, 1e-5) for t in trials]
+    assert_close(*learned, atol=5e-5, rtol=0)
+
+
+@pytest.mark.parametrize("graph", ["plain", "dense features"])
+def test_a_first_layer_with_no_weights_left(graph):
+    trials = [trial_of(GRAPHS[graph], engine) for engine in ("sparse", "torch")]
+    masks = random_masks(trials[0], 0.4)
+    masks.weights[FIRST][:] = False
+    learned = [t.trainer.learn_masks(t.initial, masks, RECIPE, 1e-4, 1e-5) for t in trials]
+    assert_close(*learned, atol=5e-5, rtol=0)
+
+
+@pytest.mark.parametrize("graph", ["awkward", "awkward, dense"])
+def test_mask_gradients_where_masks_are_negative(graph):
+    trial = trial_of(GRAPHS[graph], "sparse")
     masks = random_masks(trial, 0.4)
     torch.manual_seed(0)
     soft = learnable({name: torch.randn(m.shape) * m for name, m in masks.weights.items()})
@@ -183,8 +220,9 @@ def test_mask_gradients_where_masks_are_negative():
 
 
 @pytest.mark.parametrize("dropout", [0.5, 0.2, 0.9])
-def test_dropout_rate_scale_and_gradient(dropout):
-    trial = trial_of(GRAPHS["several slices"], "sparse")
+@pytest.mark.parametrize("graph", ["several slices", "several slices, dense"])
+def test_dropout_rate_scale_and_gradient(graph, dropout):
+    trial = trial_of(GRAPHS[graph], "sparse")
     network = sparse_network(trial, trial.dense, keep_gradients=True)
 
     def hidden_units(rate, key):
@@ -226,11 +264,12 @@ def test_the_first_best_validation_epoch_is_kept(engine):
 
 
 @pytest.mark.parametrize("pruner", ["ugs", "guided"])
-def test_the_thread_count_changes_nothing(pruner):
+@pytest.mark.parametrize("data", ["demo", GRAPHS["several slices, dense"]], ids=["demo", "dense"])
+def test_the_thread_count_changes_nothing(data, pruner):
     before, runs = torch.get_num_threads(), []
     for threads in (1, 2):
         torch.set_num_threads(threads)
-        runs.append(glt.search("demo", pruner=pruner, rounds=2, epochs=10, hidden=200))
+        runs.append(glt.search(data, pruner=pruner, rounds=2, epochs=10, hidden=200))
     torch.set_num_threads(before)
     assert same_tickets(*runs)
 

@@ -44,11 +44,13 @@ class SparseTrainer(Trainer):
         is_label = (data.y[:, None] == torch.arange(classes)) & data.train_mask[:, None]
         self.labels = is_label.float()
 
+    @torch_threads()
     def fit(self, start: Tensors, masks: Masks, recipe: Recipe) -> Fitted:
         network = self._network(start, masks, recipe)
         (weights,), val_score = self._train(network, recipe, [network.weights.values])
         return Fitted(unpack(network.layout, weights, start), val_score)
 
+    @torch_threads()
     def learn_masks(
         self, start: Tensors, masks: Masks, recipe: Recipe, s1: float | None, s2: float
     ) -> Masks:
@@ -67,25 +69,26 @@ class SparseTrainer(Trainer):
         network.forward()
         return torch.from_numpy(network.scored_logits())
 
+    @torch_threads()
     def gradients(self, state: Tensors, masks: Masks, loss: Loss) -> Masks:
         network = self._differentiable(state, masks)
         edges = self._backward(network, loss)
         return Masks(edges, unpack(network.layout, network.weight_gradient(), state))
 
+    @torch_threads()
     def edge_gradients(
         self, state: Tensors, masks: Masks, loss: Loss
     ) -> Callable[[Tensor], Tensor]:
         network = self._differentiable(state, masks)
-        with torch_threads():
-            network.freeze_first_layer()
+        network.freeze_first_layer()
 
+        @torch_threads()
         def at(edges: Tensor) -> Tensor:
             network.set_edges(edges)
             return self._backward(network, loss)
 
         return at
 
-    @torch_threads()
     def _differentiable(self, state: Tensors, masks: Masks) -> Network:
         return Network(
             *(self.x, self.arcs, state, masks._replace(edges=masks.edges.bool())),
@@ -94,7 +97,6 @@ class SparseTrainer(Trainer):
             keep_gradients=True,
         )
 
-    @torch_threads()
     @torch.enable_grad()
     def _backward(self, network: Network, loss: Loss) -> Tensor:
         network.forward()
@@ -109,7 +111,6 @@ class SparseTrainer(Trainer):
             raise GltError(f"Targets are {list(targets.shape)}, not {list(self.labels.shape)}.")
         return targets.numpy()
 
-    @torch_threads()
     def _network(
         self,
         start: Tensors,
@@ -122,7 +123,6 @@ class SparseTrainer(Trainer):
         scored = self.val_mask if recipe.validate else self.nobody
         return Network(self.x, self.arcs, start, masks, taught, scored, soft_edges, soft_weights)
 
-    @torch_threads()
     def _train(
         self,
         network: Network,
