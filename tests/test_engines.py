@@ -167,11 +167,11 @@ def backward(network, trial, step=NO_STEP):
     return loss
 
 
-@pytest.mark.parametrize("graph", GRAPHS)
-def test_only_dense_features_are_aggregated_first(graph):
-    trial = trial_of(GRAPHS[graph], "sparse")
+@pytest.mark.parametrize("data", GRAPHS.values(), ids=GRAPHS)
+def test_only_dense_features_are_aggregated_first(data):
+    trial = trial_of(data, "sparse")
     first_layer = sparse_network(trial, trial.dense).first_layer
-    assert isinstance(first_layer, AggregateFirst) == ("dense" in graph)
+    assert isinstance(first_layer, AggregateFirst) == (data.x.count_nonzero() > data.x.numel() / 2)
 
 
 @pytest.mark.parametrize("graph", ["several slices", "several slices, dense"])

@@ -189,3 +189,4 @@ def test_the_compact_form_gives_the_models_logits(awkward):
     for x in (data.x, data.x.to_sparse(), torch.rand(data.x.shape)):
         expected = ticket.model()(x.to_dense(), data.edge_index, data.get("edge_weight"))
         torch.testing.assert_close(compact(x), expected)
+    assert torch.equal(compact(data.x.numpy()), compact(data.x))

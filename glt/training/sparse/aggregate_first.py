@@ -1,7 +1,7 @@
 """The first layer as (Â X) W₁, for dense features.
 
-Reading neighbours waits for memory once a graph outgrows the cache. Here they are read for
-S = Â X alone, not for every block, and not again until the edges change.
+Reading neighbours waits for memory once a graph outgrows the cache. Here they are read once for
+all blocks, and only when the edges change or their gradient is wanted.
 """
 
 import numpy as np
@@ -26,7 +26,7 @@ from glt.training.sparse.machine import (
 )
 from glt.training.sparse.packing import Layout
 
-SLICE = 32  # nodes whose rows of S and P stay in the L1 cache
+BATCH = 32  # nodes whose rows of S and P stay in the L1 cache
 
 
 class AggregateFirst:
@@ -88,12 +88,12 @@ def _forward_block(
 
 @inner
 def _backward_block(block: int, sums: Array, features: int, field: Field, work: Work) -> None:
-    """∂W₁ = Sᵀ P, a slice of nodes at a time"""
+    """∂W₁ = Sᵀ P, a batch of nodes at a time"""
     p, d_tile = work.dropped[block], work.tile_gradients[block % len(work.tile_gradients)]
     for f in range(features):
         store(d_tile, f, zeros())
-    for first in range(0, len(field.taught_hidden), SLICE):
-        nodes = field.taught_hidden[first : first + SLICE]
+    for first in range(0, len(field.taught_hidden), BATCH):
+        nodes = field.taught_hidden[first : first + BATCH]
         for f in range(features):
             total = zeros()
             for node in nodes:

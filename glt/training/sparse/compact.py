@@ -1,5 +1,6 @@
 """A gcn ticket for inference, on the sparse engine's kernels."""
 
+import warnings
 from typing import cast
 
 import numpy as np
@@ -30,8 +31,9 @@ class CompactGCN(torch.nn.Module):
         every_edge = torch.ones(int(arcs.edge.max()), dtype=torch.bool)
         masks = Masks(every_edge, {name: weight.bool() for name, weight in state.items()})
         everyone = np.ones(nodes, bool)
-        x = nonzero_rows(np.zeros((nodes, 0), np.float32))
-        self.network = Network(x, arcs, state, masks, ~everyone, everyone)
+        no_rows_yet = nonzero_rows(np.zeros((nodes, 0), np.float32))
+        self.network = Network(no_rows_yet, arcs, state, masks, ~everyone, everyone)
+        self.first_layer = cast(ProjectFirst, self.network.first_layer)  # as for any sparse rows
         self.shape = (nodes, state[FIRST].size(1))
 
     @property
@@ -44,15 +46,17 @@ class CompactGCN(torch.nn.Module):
     @torch_threads()
     def forward(self, x: Tensor) -> Tensor:
         """`x` may be dense or sparse."""
+        x = torch.as_tensor(x)
         if x.shape != self.shape:
             raise GltError(f"x is {list(x.shape)}, but this ticket needs {list(self.shape)}.")
         x = x.detach().float().cpu()
         if x.layout == torch.strided:
             rows = nonzero_rows(x.contiguous().numpy())
         else:
-            x = x.to_sparse_csr()
+            with warnings.catch_warnings(action="ignore"):  # "CSR support is in beta"
+                x = x.to_sparse_csr()
             starts, columns = x.crow_indices().numpy(), x.col_indices().numpy()
             rows = Rows(starts.astype(np.uint64), columns.astype(np.uint32), x.values().numpy())
-        cast(ProjectFirst, self.network.first_layer).read(rows)
+        self.first_layer.read(rows)
         self.network.forward()
         return torch.from_numpy(self.network.scored_logits())

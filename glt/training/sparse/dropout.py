@@ -14,6 +14,9 @@ class Dropout(NamedTuple):
     key: int  # differs by seed and epoch
 
 
+NO_DROPOUT = Dropout(1 << CHANCE_BITS, 0)
+
+
 @inline
 def random_bits(counter: Any) -> Any:
     """SplitMix64."""

@@ -80,7 +80,7 @@ class SparseTrainer(Trainer):
         self, state: Tensors, masks: Masks, loss: Loss
     ) -> Callable[[Tensor], Tensor]:
         network = self._differentiable(state, masks)
-        network.freeze_first_layer()
+        network.first_layer.freeze()
 
         @torch_threads()
         def at(edges: Tensor) -> Tensor:

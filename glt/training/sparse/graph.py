@@ -10,7 +10,7 @@ from glt.edges import pair_arcs
 from glt.training.sparse.features import Rows
 from glt.training.sparse.machine import Array, kernel
 
-CACHED_ARCS = 1 << 17
+CACHED_ARCS = 1 << 17  # up to about here, the order of the nodes matters little to the cache
 
 
 class Arcs(NamedTuple):
@@ -105,7 +105,10 @@ def field_of(arcs: Arcs, taught: Array, scored: Array) -> Field:
 def transposed(
     adjacency: Rows, senders: Array, receivers: Array, columns: Array, parts: int
 ) -> Transposed:
-    """Â[receivers, senders]ᵀ, the receivers numbered by `columns`. `copy_values` fills it in."""
+    """Â[receivers, senders]ᵀ, the receivers numbered by `columns`. `copy_values` fills it in.
+
+    `senders` must hold the source of every arc into `receivers`.
+    """
     row_of = np.empty(len(adjacency.starts) - 1, np.uint32)
     for row, node in enumerate(senders):
         row_of[node] = row
@@ -135,6 +138,7 @@ def copy_values(adjacency: Rows, into: Transposed) -> None:
 
 @kernel
 def add_gradients(layer: Transposed, by_arc: Array) -> None:
+    """by_arc += Σ parts of ∂/∂Â"""
     for k, a in enumerate(layer.arc):
         g = np.float32(0)
         for part in range(len(layer.gradients)):

@@ -75,7 +75,7 @@ def step_block(
 ) -> None:
     """A block's Adam step, unless of size 0. Taken at once, while its gradient is in the cache."""
     if step.size:
-        thread, rows = block % len(work.buffers), (layout.starts[block], layout.starts[block + 1])
-        gradient, tile = work.tile_gradients[thread], work.tiles[block]
-        buffer = work.buffers[thread]
+        rows = layout.starts[block], layout.starts[block + 1]
+        gradient = work.tile_gradients[block % len(work.tile_gradients)]
+        tile, buffer = work.tiles[block], work.buffers[block % len(work.buffers)]
         update_weights(rows, layout.place, weights, masks, step, s2, gradient, tile, buffer)

@@ -75,9 +75,9 @@ class Network:
             self.first_layer = ProjectFirst(x, tile_row, *shared)
         else:
             self.first_layer = AggregateFirst(x, used, *shared)
-        hidden, outputs = self.field.taught_hidden, self.field.taught
+        senders, outputs = self.field.taught_hidden, self.field.taught
         error_rows, parts = np.arange(len(outputs), dtype=np.uint32), int(self.learns_edges)
-        self.output_back = graph.transposed(self.adjacency, hidden, outputs, error_rows, parts)
+        self.output_back = graph.transposed(self.adjacency, senders, outputs, error_rows, parts)
         self.set_edges(masks.edges if soft_edges is None else soft_edges)
 
     def set_edges(self, mask: Tensor) -> None:
@@ -88,11 +88,6 @@ class Network:
         graph.normalise(self.arcs, self.edge_values, self.adjacency, self.roots)
         graph.copy_values(self.adjacency, self.output_back)
         self.first_layer.edges_changed()
-
-    def freeze_first_layer(self) -> None:
-        """From now on, only the edges change and have gradients. Needs `soft_edges`."""
-        self.forward()
-        self.first_layer.freeze()
 
     def forward(self, dropout: float = 0.0, key: int = 0) -> None:
         self.dropout = Dropout(max(1, round((1 - dropout) * 2**CHANCE_BITS)), key)
@@ -105,9 +100,10 @@ class Network:
     def taught_logits(self) -> Array:
         return self._logits(self.work.train_parts, self.field.taught_hidden, self.field.taught)
 
-    def _logits(self, parts: Array, hidden: Array, nodes: Array) -> Array:
+    def _logits(self, parts: Array, senders: Array, nodes: Array) -> Array:
         logits = np.zeros((len(nodes), parts.shape[2]), np.float32)
-        output.add_logits(parts, hidden, self.adjacency, nodes, logits)
+        output.add_parts(parts, senders)
+        output.add_logits(parts[0], self.adjacency, nodes, logits)
         return logits
 
     def backward(self, error: Array, step: Step = NO_STEP, s2: float = 0.0) -> None:

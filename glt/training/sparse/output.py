@@ -25,27 +25,35 @@ def _add_to(total: Array, weight: float | np.float32, row: Array) -> None:
 
 
 @inner
-def _add_parts(parts: Array, nodes: Array) -> None:
+def _add_parts_of(parts: Array, nodes: Array) -> None:
     for block in range(1, len(parts)):
         for node in nodes:
             _add_to(parts[0, node], np.float32(1), parts[block, node])
 
 
+@parallel_kernel
+def add_parts(parts: Array, nodes: Array) -> None:
+    """Z = Σ parts, left in parts[0]"""
+    for piece in prange(PIECES):
+        mode = swap_float_mode(FLUSH_DENORMALS)
+        _add_parts_of(parts, nodes[piece_of(len(nodes), piece)])
+        swap_float_mode(mode)
+
+
 @inner
-def _aggregate(z: Array, adjacency: Rows, nodes: Array, logits: Array) -> None:
+def _add_logits_of(z: Array, adjacency: Rows, nodes: Array, logits: Array) -> None:
     for row, node in enumerate(nodes):
         for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
             _add_to(logits[row], adjacency.values[a], z[adjacency.columns[a]])
 
 
 @parallel_kernel
-def add_logits(parts: Array, hidden: Array, adjacency: Rows, nodes: Array, logits: Array) -> None:
-    """logits += Â[nodes] · Z, where Z = Σ parts is left in parts[0]."""
+def add_logits(z: Array, adjacency: Rows, nodes: Array, logits: Array) -> None:
+    """logits += Â[nodes] Z"""
     for piece in prange(PIECES):
-        _add_parts(parts, hidden[piece_of(len(hidden), piece)])
-    for piece in prange(PIECES):
-        rows = piece_of(len(nodes), piece)
-        _aggregate(parts[0], adjacency, nodes[rows], logits[rows])
+        mode, rows = swap_float_mode(FLUSH_DENORMALS), piece_of(len(nodes), piece)
+        _add_logits_of(z, adjacency, nodes[rows], logits[rows])
+        swap_float_mode(mode)
 
 
 @kernel
@@ -69,7 +77,7 @@ def cross_entropy(logits: Array, targets: Array) -> tuple[float, Array]:
 
 @inner
 def _backward_rows(
-    ranks: slice, error: Array, back: Transposed, hidden: Array, z: Array, gradient: Array
+    ranks: slice, error: Array, back: Transposed, nodes: Array, z: Array, gradient: Array
 ) -> None:
     classes = error.shape[1]
     for rank in range(ranks.start, ranks.stop):
@@ -81,14 +89,14 @@ def _backward_rows(
             for k in range(back.starts[rank], back.starts[rank + 1]):
                 d_arc = np.float32(0)
                 for c in range(classes):
-                    d_arc += error[back.columns[k], c] * z[hidden[rank], c]
+                    d_arc += error[back.columns[k], c] * z[nodes[rank], c]
                 back.gradients[0, k] = d_arc
 
 
 @parallel_kernel
-def backward(error: Array, back: Transposed, hidden: Array, z: Array, gradient: Array) -> None:
+def backward(error: Array, back: Transposed, nodes: Array, z: Array, gradient: Array) -> None:
     """G = Âᵀ E;  ∂Â = E Zᵀ"""
     for piece in prange(PIECES):
         mode = swap_float_mode(FLUSH_DENORMALS)
-        _backward_rows(piece_of(len(hidden), piece), error, back, hidden, z, gradient)
+        _backward_rows(piece_of(len(nodes), piece), error, back, nodes, z, gradient)
         swap_float_mode(mode)

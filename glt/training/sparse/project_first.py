@@ -7,7 +7,7 @@ from numba import prange
 
 from glt.training.sparse import graph
 from glt.training.sparse.adam import Learned, Step
-from glt.training.sparse.dropout import Dropout
+from glt.training.sparse.dropout import NO_DROPOUT, Dropout
 from glt.training.sparse.features import SLICE, Rows, counts_per_feature, select, sliced_transpose
 from glt.training.sparse.graph import Field, Transposed
 from glt.training.sparse.hidden import Update, Work, second_layer, second_layer_backward, step_block
@@ -37,9 +37,10 @@ class ProjectFirst:
         self.tile_row, self.adjacency, self.field, self.work = tile_row, adjacency, field, work
         (blocks, nodes, _), threads = work.dropped.shape, len(work.buffers)
         self.read(x)
-        self.xt = sliced_transpose(select(x, field.taught_inputs, tile_row), tile_row.max() + 1)
-        hidden, parts = field.taught_hidden, soft_edges * blocks
-        self.back = graph.transposed(adjacency, field.taught_inputs, hidden, hidden, parts)
+        self.features = int(tile_row.max()) + 1  # the rows of ∂W₁ to compute
+        self.xt = sliced_transpose(select(x, field.taught_inputs, tile_row), self.features)
+        receivers, parts = field.taught_hidden, soft_edges * blocks
+        self.back = graph.transposed(adjacency, field.taught_inputs, receivers, receivers, parts)
         # T = X W₁ is kept for each block only if ∂Â will need it.
         self.projected = aligned_zeros(blocks if soft_edges else threads, nodes, WIDTH)
         self.d_projected = aligned_zeros(threads, SLICE, WIDTH)
@@ -51,15 +52,16 @@ class ProjectFirst:
         graph.copy_values(self.adjacency, self.back)
 
     def freeze(self) -> None:
-        """After one `forward`, compute neither X W₁ nor ∂W₁ again. Needs `soft_edges`."""
+        """Compute X W₁ once, and from now on neither it nor ∂W₁. Needs `soft_edges`."""
+        self.forward(NO_DROPOUT)
         self.field = self.field._replace(inputs=self.field.inputs[:0])
-        self.xt = self.xt._replace(starts=self.xt.starts[:1])
+        self.features = 0
 
     def forward(self, dropout: Dropout) -> None:
         _forward(self.x, self.projected, self.adjacency, self.field, self.work, dropout)
 
     def backward(self, dropout: Dropout, update: Update) -> None:
-        own = self.xt, self.back, self.projected, self.d_projected
+        own = self.xt, self.features, self.back, self.projected, self.d_projected
         _backward(*own, self.field, self.work, dropout, *update)
 
     def add_arc_gradients(self, by_arc: Array) -> None:
@@ -88,15 +90,21 @@ def _forward_block(
 
 @inner
 def _backward_block(
-    block: int, xt: Rows, back: Transposed, t: Array, d_t: Array, field: Field, work: Work
+    block: int,
+    xt: Rows,
+    features: int,
+    back: Transposed,
+    t: Array,
+    d_t: Array,
+    field: Field,
+    work: Work,
 ) -> None:
     """∂T = Âᵀ P;  ∂Â = P Tᵀ;  ∂W₁ = Xᵀ ∂T;  a slice of nodes at a time"""
     p, d_tile = work.dropped[block], work.tile_gradients[block % len(work.tile_gradients)]
-    nodes, learns_w1 = field.taught_inputs, len(xt.starts) > 1
-    features = len(d_tile) - 1 - work.class_gradient.shape[1] if learns_w1 else 0
+    nodes = field.taught_inputs
     for first in range(0, len(nodes), SLICE):
         for rank in range(first, min(first + SLICE, len(nodes))):
-            if learns_w1:
+            if features:
                 store(d_t, rank - first, _row_times(back, rank, p, zeros()))
             if len(back.gradients):
                 own = load(t, nodes[rank])
@@ -123,6 +131,7 @@ def _forward(
 @parallel_kernel
 def _backward(
     xt: Rows,
+    features: int,
     back: Transposed,
     projected: Array,
     d_projected: Array,
@@ -141,6 +150,6 @@ def _backward(
         for block in range(np.int64(thread), len(work.tiles), threads):
             second_layer_backward(block, field, work, dropout)
             t = projected[block % len(projected)]
-            _backward_block(block, xt, back, t, d_projected[thread], field, work)
+            _backward_block(block, xt, features, back, t, d_projected[thread], field, work)
             step_block(block, work, layout, weights, masks, step, s2)
         swap_float_mode(mode)
