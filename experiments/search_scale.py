@@ -2,7 +2,7 @@
 
 python experiments/search_scale.py [EPOCHS]
 
-It takes about an hour at the default 200 epochs, and six minutes at 5.
+It takes about half an hour, mostly for the two rounds of EPOCHS (200) on the large graph.
 """
 
 import resource
@@ -77,7 +77,9 @@ def round_row(pruner: str, epochs: int, density: float = 1.0) -> list[object]:
 
 
 def main(epochs: int) -> None:
-    rounds = [round_row(pruner, n) for n in sorted({FEW_EPOCHS, epochs}) for pruner in PRUNERS]
+    # Every pruner but guided trains as ugs does, so two long rounds stand for all six.
+    rounds = [round_row(pruner, epochs) for pruner in ("ugs", "guided")]
+    rounds += [round_row(pruner, FEW_EPOCHS) for pruner in PRUNERS]
     rounds.append(round_row("ugs", FEW_EPOCHS, density=0.1))
     engines = [
         epoch_row("Minesweeper", "minesweeper"),
