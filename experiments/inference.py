@@ -38,7 +38,12 @@ def main() -> None:
                 int((logits.argmax(1) != expected).sum()),
             ]
         )
-    scratch = sum(part.nbytes for part in compact.network.work) / 1e6
+    buffers = [
+        *compact.network.work,
+        compact.first_layer.projected,
+        compact.first_layer.d_projected,
+    ]
+    scratch = sum(buffer.nbytes for buffer in buffers) / 1e6
     caption = (
         "All 2,708 nodes of Cora; a `guided` ticket at 80% graph and 98% weight sparsity; best of "
         f"50 calls ({machine()}). Size is weights and graph. The compact form also reserves "
