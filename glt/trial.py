@@ -28,7 +28,7 @@ class Trial:
         self.pairing = pair_arcs(self.data.edge_index, self.data.num_nodes)
         self.outputs = dataset.num_outputs
         module = model.build(dataset, settings, seed)
-        self.trainer = make_trainer(module, model.built_in, dataset, seed, settings)
+        self.trainer = make_trainer(module, model.built_in, dataset, self.data, settings)
         self.initial: Tensors = dict(module.state_dict())
         self.dense = Masks(
             torch.ones(self.pairing.edges.size(1), dtype=torch.bool),

@@ -157,10 +157,11 @@ class State:
     def _masks(self, keep: Tensor | None) -> Masks:
         edges, weights = self._start.masks
         if keep is not None:
-            if keep.shape != (int(edges.sum()),):
+            count = self._start.masks.num_edges
+            if keep.shape != (count,):
                 raise GltError(
                     f"A pruner gave an edge mask of shape {list(keep.shape)}. Give one value for "
-                    f"each of the {int(edges.sum())} columns of state.edges."
+                    f"each of the {count} columns of state.edges."
                 )
             edges = keep.new_zeros(len(edges)).masked_scatter(edges, keep)
         return Masks(edges, weights)

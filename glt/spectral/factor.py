@@ -21,7 +21,7 @@ class Factor(NamedTuple):
 
 @njit(cache=True)
 def noise(key: int) -> float:
-    """A uniform number in [0, 1) that depends on `key` alone (SplitMix64)."""
+    """A uniform number in [0, 1) that depends on `key` alone (SplitMix64, less its last step)."""
     bits = np.uint64(key + 1) * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 from torch.nn import Module
+from torch_geometric.data import Data
 
 from glt.data.dataset import Dataset
 from glt.errors import GltError
@@ -69,9 +70,9 @@ def _check_device(name: str) -> None:
 
 
 def make_trainer(
-    module: Module, built_in: bool, dataset: Dataset, seed: int, settings: Training
+    module: Module, built_in: bool, dataset: Dataset, data: Data, settings: Training
 ) -> Trainer:
-    data = dataset.without_test_labels(seed)
+    """`data` is one split of `dataset`, without its test labels."""
     if settings.engine == "sparse":
         from glt.training.sparse.engine import SparseTrainer
 

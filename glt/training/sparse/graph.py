@@ -118,16 +118,14 @@ def transposed(
             starts[row_of[adjacency.columns[a]] + 2] += np.uint64(1)
     starts = np.cumsum(starts)
     size = np.int64(starts[-1])
-    rows = Rows(starts[:-1], np.empty(size, np.uint32), np.empty(size, np.float32))
-    arc = np.empty(size, np.uint32)
+    numbers, arc = np.empty(size, np.uint32), np.empty(size, np.uint32)
     for rank, node in enumerate(receivers):
         for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
             cursor = row_of[adjacency.columns[a]] + 1
-            rows.columns[starts[cursor]], arc[starts[cursor]] = columns[rank], a
+            numbers[starts[cursor]], arc[starts[cursor]] = columns[rank], a
             starts[cursor] += np.uint64(1)
-    return Transposed(
-        rows.starts, rows.columns, rows.values, arc, np.zeros((parts, size), np.float32)
-    )
+    values, gradients = np.empty(size, np.float32), np.zeros((parts, size), np.float32)
+    return Transposed(starts[:-1], numbers, values, arc, gradients)
 
 
 @kernel
