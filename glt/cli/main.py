@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
+from importlib.metadata import version
 from typing import NoReturn
 
 from glt.cli.garbage import collecting_seldom
@@ -22,6 +23,7 @@ COMMANDS = {
     "sweep": "run a grid of searches from a TOML file",
     "list": "show the datasets, models, pruners and rewiring methods",
 }
+USAGE = "usage: glt COMMAND [--help]\n       glt --version"
 RESUMABLE = ("search", "compress", "evaluate", "sweep")
 
 
@@ -45,7 +47,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if name in ("-h", "--help"):
         listing = "\n".join(f"  {command:10}{about}" for command, about in COMMANDS.items())
-        print(f"usage: glt COMMAND [--help]\n\nGraph lottery tickets on PyG.\n\n{listing}")
+        print(f"{USAGE}\n\nGraph lottery tickets on PyG.\n\n{listing}")
+        return 0
+    if name == "--version":
+        print(f"glt {version('graph-lottery')}")
         return 0
     try:
         if name not in COMMANDS:

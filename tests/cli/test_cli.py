@@ -1,6 +1,8 @@
 import re
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 import torch
@@ -31,6 +33,12 @@ assert not {{"torch", "numpy", "pandas", "matplotlib"}} & sys.modules.keys()
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert "--graph-sparsity" in done.stdout
+
+
+def test_version_is_the_packages(capsys):
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
+    assert main(["--version"]) == 0
+    assert capsys.readouterr().out == f"glt {project['version']}\n"
 
 
 def test_search_ends_with_the_winner_and_export_writes_it(capsys, tmp_path):

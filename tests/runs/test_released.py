@@ -1,5 +1,6 @@
 """What released versions stored still opens, whole, and resumes."""
 
+import runpy
 import shutil
 import sys
 from pathlib import Path
@@ -12,7 +13,10 @@ from torch_geometric.nn.models import GCN
 import glt
 
 QUICK = {"hidden": 8, "epochs": 20, "progress": False}
-RUNS = ["search", "unfinished", "own-code", "evaluation"]
+RUNS = [f"format-1/{name}" for name in ("search", "unfinished", "own-code", "evaluation", "grades")]
+RUNS += [f"format-2/{name}" for name in ("search", "links", "hetero", "compression")]
+COMPRESSION = {"model": "more.py:Wide", "optimizer": "more.py:adam", "epochs": 40}
+COMPRESSION |= {"recovery_epochs": 30, "tolerance": 0.1, "progress": False}
 
 
 @pytest.fixture(autouse=True)
@@ -31,11 +35,11 @@ def shops_features():
 
 @pytest.mark.parametrize("name", RUNS)
 def test_every_row_is_there(name):
-    run = glt.load(f"format-1/{name}")
-    for table in Path(f"format-1/{name}").glob("*.csv"):
+    run = glt.load(name)
+    for table in Path(name).glob("*.csv"):
         stored = pd.read_csv(table)
         pd.testing.assert_frame_equal(getattr(run, table.stem)[stored.columns], stored)
-    assert "shops" in glt.report(run)
+    assert run.config["dataset"] in glt.report(run)
 
 
 def test_every_ticket_gives_its_recorded_score():
@@ -85,10 +89,11 @@ def test_an_evaluation_takes_another_method():
     assert before.items() < records("format-1/evaluation").items()
 
 
-def test_a_sweep_finds_its_cells():
-    before = records("format-1/sweep")
-    runs = glt.sweep("sweep.toml", "format-1/sweep", progress=False)
-    assert len(runs) == 2 and records("format-1/sweep") == before
+@pytest.mark.parametrize("out", ["format-1/sweep", "format-2/sweep"])
+def test_a_sweep_finds_its_cells(out):
+    before = records(out)
+    runs = glt.sweep("sweep.toml", out, progress=False)
+    assert len(runs) == 2 and records(out) == before
 
 
 def test_an_old_run_and_a_new_one_are_compared_in_one_table():
@@ -124,3 +129,41 @@ def test_a_seed_copied_into_an_old_run_is_left_out_and_never_adopted():
 def test_an_old_tickets_model_takes_the_files_own_features():
     ticket = glt.load("format-1/search").ticket()
     torch.testing.assert_close(ticket.data().x, shops_features())
+
+
+@pytest.mark.parametrize(
+    "name, options",
+    [("search", {"progress": False}), ("links", QUICK | {"task": "links"}), ("hetero", QUICK)],
+)
+def test_a_search_of_format_2_goes_on_as_an_unbroken_one(name, options):
+    data = runpy.run_path("more.py")["films"]() if name == "hetero" else "shops"
+    out, before = f"format-2/{name}", records(f"format-2/{name}")
+    assert glt.load(out).ticket().round == {"search": 2, "links": 2, "hetero": 0}[name]
+    resumed = glt.search(data, out=out, rounds=3, **options)
+    assert before.items() < records(out).items()
+    whole = glt.search(data, rounds=3, **options)
+    assert resumed.ticket(round=3).edge_mask.equal(whole.ticket(round=3).edge_mask)
+    assert list(glt.load(out).results.val_score) == pytest.approx(list(whole.results.val_score))
+
+
+def test_a_compression_gives_its_program_and_resumes():
+    ticket = glt.load("format-2/compression").ticket()
+    data = ticket.data()
+    expected = ticket.narrow("more.py:Wide")(data.x, data.edge_index)
+    for file in ("format-2/model.pt2", *ticket.export("again.pt2")):
+        program = torch.export.load(file).module()
+        torch.testing.assert_close(program(data.x, data.edge_index), expected)
+
+    for lost in ("result", "round-07"):
+        Path(f"format-2/compression/seed-0/{lost}.safetensors").unlink()
+    resumed = glt.compress("shops", out="format-2/compression", **COMPRESSION)
+    assert (len(resumed.results), resumed.ticket().round) == (8, ticket.round)
+
+
+def test_an_export_of_format_2_is_written_again():
+    saved = torch.load("format-2/ticket.pt", weights_only=True)
+    glt.load("format-2/search").ticket(round=2).export("again.pt")
+    again = torch.load("again.pt", weights_only=True)
+    assert saved.keys() <= again.keys() and saved["result"].items() <= again["result"].items()
+    for key in ("edge_index", "edge_weight", "trained_state", "weight_masks", "scaling"):
+        torch.testing.assert_close(again[key], saved[key], atol=0, rtol=0)
