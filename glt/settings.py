@@ -29,6 +29,7 @@ BIT = Rule(int, "0 or 1", lambda n: n in (0, 1))
 POSITIVE = Rule(float, "a number above 0", lambda x: 0 < x < math.inf)
 NOT_NEGATIVE = Rule(float, "a number of 0 or more", lambda x: 0 <= x < math.inf)
 FRACTION = Rule(float, "a fraction from 0 to below 1, as in 0.8 for 80%", lambda x: 0 <= x < 1)
+PROBABILITY = Rule(float, "a number from 0.5 to below 1, as in 0.9", lambda x: 0.5 <= x < 1)
 SWITCH = Rule(bool, "true or false")
 TEXT = Rule(str, "text")
 NAMES = Rule(str, "names separated by commas, or a list of them", bool)
@@ -104,6 +105,7 @@ class Pruning:
     arcs: bool = option(False, SWITCH, "count and prune each direction of an edge on its own")
     controls: bool = option(False, SWITCH, "also train five controls for each ticket")
     tolerance: float = option(0.01, FRACTION, "how far below dense a winner may validate")
+    confidence: float = option(0.9, PROBABILITY, "how sure of that it must be; 0.5 ignores noise")
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The `glt` command. A subcommand is a module here, with `add_arguments` and `run`."""
 
 import argparse
+import os
 import re
 import sys
 import warnings
@@ -39,8 +40,14 @@ def _with_values_attached(words: list[str]) -> list[str]:
 
 def command_line() -> int:
     """`main` for a process of its own."""
-    with collecting_seldom():
-        return main()
+    try:
+        with collecting_seldom():
+            status = main()
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has had enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
+        return 141
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -42,6 +42,7 @@ def run(args: argparse.Namespace) -> None:
     from glt.data.sources import load_graph
     from glt.rewiring.output import as_csv, as_pt
     from glt.rewiring.rewire import rewire_with_report
+    from glt.spectral.mean_gap import gap_nodes
 
     unread: list[str] = []
     reading = {name: getattr(args, name) for name in READING}
@@ -57,7 +58,10 @@ def run(args: argparse.Namespace) -> None:
     print(f"Deleted {report.deleted.size(1):,} edges and added {report.added.size(1):,}.")
     if report.shortfall:
         print(report.shortfall)
-    print(f"{gap}: {report.gap_before:.6g} before, {report.gap_after:.6g} after.")
+    print(
+        f"{gap}: {report.gap_before:.6g} before, {report.gap_after:.6g} after, in a largest "
+        f"component of {gap_nodes(data):,.0f} nodes."
+    )
     print(f"Wrote {out}")
     if left_out:
         print(f"It leaves out {', '.join(left_out)}. An --out that ends in .pt keeps them.")

@@ -152,12 +152,15 @@ class SeedCompression:
         self, module: Module, gone: Ids, edges: Tensor, began: float
     ) -> Generator[Step, None, Stage]:
         trial, narrowing = self.trial, self.units.without(gone)
-        verdict, scored = self.judge(trial.on_validation(module, edges)), trial.scored_edges(edges)
+        predictions, scored = trial.on_validation(module, edges), trial.scored_edges(edges)
+        verdict = self.judge(predictions)
         state = narrowing.widened(module, trial.module)
         masks = Masks(
             scored, {k: narrowing.mask(k, m.shape) for k, m in trial.dense.weights.items()}
         )
-        outcome = Outcome(state, verdict.val_score, self.test_score(module, scored), scored)
+        outcome = Outcome(
+            state, verdict.val_score, self.test_score(module, scored), scored, predictions
+        )
         cost = measure(module, trial.call, self.job.setup.probe)
         row = result_row(self.job, trial, self.round, masks, outcome, cost)
         row |= {

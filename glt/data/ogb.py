@@ -19,7 +19,6 @@ ARRAYS: tuple[Any, ...] = (
     np.ndarray,
     _REBUILD,
     (_REBUILD, "numpy.core.multiarray._reconstruct"),
-    type(np.dtype("i4")),
 )
 
 

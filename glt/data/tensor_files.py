@@ -36,7 +36,9 @@ NPZ_KEYS = {"node_features": "x", "node_labels": "y"} | {f"{key}s": key for key 
 AS_PLAIN_DICT: Any = (lambda *_: {}, "collections.defaultdict")
 DATA_CLASSES = (Data, DataEdgeAttr, DataTensorAttr, GlobalStorage, AttrType, AS_PLAIN_DICT)
 # A checkpoint often has its score beside the weights.
-NUMPY_NUMBERS = (np.float64(0).__reduce__()[0], np.dtype, *(type(np.dtype(k)) for k in "dfl"))
+# Each C type has a class of its own, and which of them is int64 depends on the platform.
+NUMPY_TYPES = tuple(type(np.dtype(code)) for code in "dfilq")
+NUMPY_NUMBERS = (np.float64(0).__reduce__()[0], np.dtype, *NUMPY_TYPES)
 TYPED_CLASSES = (HeteroData, BaseStorage, NodeStorage, EdgeStorage)
 
 

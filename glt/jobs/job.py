@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from glt.jobs.setup import Setup
 from glt.runs.folder import Folder, open_store
-from glt.runs.records import is_finished, required_keys
+from glt.runs.records import has_work, required_keys
 from glt.runs.run import Run
 from glt.runs.store import Store
 from glt.runs.tables import unless_held_open
@@ -80,7 +80,7 @@ def work(job: Job, store: Store, progress: bool) -> None:
         disable=not progress,
     ) as bar:
         for seed in store.claim_each(job.setup.seeds):
-            if not is_finished(store, job.config, seed):
+            if has_work(store, job.config, seed):
                 for status, remark in job.run_seed(seed, store):
                     if remark and progress:
                         bar.write(f"Seed {seed}, {status}: {remark}", file=sys.stderr)

@@ -26,9 +26,16 @@ def score(metric: str, outputs: Tensor, y: Tensor, positive_class: int = 1) -> T
     if metric == "mrr":
         return _ranks(outputs, y).reciprocal().mean()
     if metric.startswith("hits@"):
-        return (_ranks(outputs, y) <= int(metric.removeprefix("hits@"))).mean(dtype=torch.float64)
+        return _hits(outputs, y, int(metric.removeprefix("hits@")))
     value = _sklearn_score(metric, outputs.cpu().double(), y.cpu(), positive_class)
     return outputs.new_tensor(value, dtype=torch.float64)
+
+
+def _hits(outputs: Tensor, y: Tensor, top: int) -> Tensor:
+    """As OGB counts them: a positive that ties with the `top`-th negative is no hit."""
+    positives, negatives = outputs[y == 1], outputs[y == 0]
+    bar = negatives.topk(top).values[-1] if len(negatives) >= top else -torch.inf
+    return (positives > bar).mean(dtype=torch.float64)
 
 
 def _ranks(outputs: Tensor, y: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from glt.objectives.metrics import sign_of
 from glt.reports.groups import Panel, group_by
 from glt.reports.stats import Difference, paired, spread_of
+from glt.runs.run import Run
 from glt.runs.store import Row
 from glt.spectral.options import options_for
 
@@ -31,6 +32,19 @@ def compare_rewirings(panel: Panel, baseline: str = "none") -> list[Rewiring]:
         r if base is None or r is base else r._replace(difference=paired(r.rows, base.rows))
         for r in sorted(found, key=lambda rewiring: rewiring is not base)
     ]
+
+
+def at_chance(runs: list[Run]) -> str:
+    """What to say if the unrewired model learned nothing, and otherwise no text."""
+    unrewired = ((run, row) for run in runs for row in run.rows() if row["rewire"] == "none")
+    learned = {row["seed"]: run.learned(row["seed"]) for run, row in unrewired}
+    if not (failed := sum(not own for own in learned.values())):
+        return ""
+    return (
+        f"In {failed} of {len(learned)} seeds the unrewired model does not beat a constant guess "
+        "on validation, so these scores say little about rewiring. Check the labels and features, "
+        "or try another model or more epochs."
+    )
 
 
 def _rows_by_label(panel: Panel) -> dict[str, list[Row]]:

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from glt.pruning.penalties import Penalties
-from glt.runs.identity import EXTENT
+from glt.runs.identity import EXTENT, WINNER_RULE
 from glt.runs.run import Run
 from glt.runs.store import Row
 from glt.settings import OWN_PARTS, TARGETS, Reading, Training, names_of
@@ -32,7 +32,7 @@ UNSEEN = (
     "rewind_epoch",
     "prune_at_init",
     "arcs",
-    "tolerance",
+    *WINNER_RULE,
 )
 
 
@@ -192,7 +192,7 @@ def _method(config: Config) -> Config:
     """The settings that shape the pruning or rewiring, with tables of options spread out."""
     method: Config = {}
     for key, value in config.items():
-        if key in (*SETUP, *EXTENT, *TARGETS.values(), "rounds_at_init") and key != "tolerance":
+        if key in (*SETUP, *EXTENT, *TARGETS.values(), "rounds_at_init") and key not in WINNER_RULE:
             continue
         if isinstance(value, dict):
             owner = "weight " if key == "weight_pruner_options" else "edge "

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 
 from glt.errors import GltError
 from glt.reports.groups import Panel, Series, details_across, group_by, panels_of
-from glt.reports.stats import spread_of, unit_of
+from glt.reports.stats import spread, spread_of, unit_of
 from glt.reports.table import MISSING, Best, Column, plain, score_column
+from glt.runs.identity import WINNER_RULE
 from glt.runs.run import Run
 from glt.runs.store import Row
 from glt.runs.winner import matches_dense
@@ -87,13 +88,18 @@ class Board(NamedTuple):
         seeds = f"{counts[0]}" if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
         metrics = dict.fromkeys(unit_of(panel.config["metric"])[1] for panel in self.panels)
         models = dict.fromkeys(panel.config["model"] for panel in self.panels)
-        tolerances = sorted({s.config["tolerance"] for panel in self.panels for s in panel.series})
+        configs = [series.config for panel in self.panels for series in panel.series]
+        tolerance, confidence = (
+            " or ".join(map(str, sorted({config[key] for config in configs})))
+            for key in WINNER_RULE
+        )
         return (
             f"The highest {'/'.join(axis.partition('_')[0] for axis in self.axes)} sparsity (%) at "
-            f"which the mean validation score is within {' or '.join(map(str, tolerances))} of the "
-            f"dense model's, and in brackets the mean test {' or '.join(metrics)} there. Model: "
-            f"{', '.join(models)}. Seeds: {seeds}. {ENDED} marks a last round, so more rounds "
-            f"may go further. {MISSING} is a search that is missing, or whose dense model does not "
+            f"which the mean validation score is within {tolerance} of the dense model's, with "
+            f"confidence {confidence}, and in brackets the mean test {' or '.join(metrics)} "
+            f"there. Model: {', '.join(models)}. Seeds: {seeds}. {ENDED} marks a last round, so "
+            "more rounds may go further. "
+            f"{MISSING} is a search that is missing, or whose dense model does not "
             "beat a constant guess. The time is that of one seed, summed over the datasets."
         )
 
@@ -160,12 +166,15 @@ def _entry(panel: Panel, series: Series) -> Entry:
 
 def _matching(series: Series, rounds: list[list[Row]]) -> Iterator[list[Row]]:
     def mean_of(rows: list[Row]) -> Row:
-        return rows[0] | {"val_score": spread_of(rows, "val_score").mean}
+        """Seeds may share their validation items, so more of them need not lessen the noise."""
+        error = spread(row["val_error"] or 0 for row in rows).mean
+        return rows[0] | {"val_score": spread_of(rows, "val_score").mean, "val_error": error}
 
     holders = {row["seed"]: run for run in series.runs for row in run.rows()}
     guesses = [holders[row["seed"]].guess(row["seed"]) for row in rounds[0]]
     guess = guesses[0]._replace(score=sum(own.score for own in guesses) / len(guesses))
-    dense, tolerance = mean_of(rounds[0]), series.config["tolerance"]
+    dense, rule = mean_of(rounds[0]), [series.config[key] for key in WINNER_RULE]
     for rows in rounds if guess.is_beaten_by(dense) else ():
-        if matches_dense(mean_of(rows), dense, tolerance) and guess.is_beaten_by(mean_of(rows)):
+        matches = rows is rounds[0] or matches_dense(mean_of(rows), dense, *rule)
+        if matches and guess.is_beaten_by(mean_of(rows)):
             yield rows

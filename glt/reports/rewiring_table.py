@@ -1,6 +1,6 @@
 """The table of evaluations."""
 
-from glt.reports.comparison import compare_rewirings
+from glt.reports.comparison import at_chance, compare_rewirings
 from glt.reports.groups import Panel
 from glt.reports.stats import spread_of
 from glt.reports.table import (
@@ -22,6 +22,8 @@ def rewiring_table(panel: Panel, baseline: str) -> Table:
         row: dict[str, Value] = {"rewire": label, "seeds": len(found)}
         row |= {column: spread_of(found, column).mean for column in means}
         row |= {"test_score": spread_of(found), "baseline": baseline, "difference": difference}
+        if sizes := [own for own in found if own["gap_nodes"] is not None]:
+            row["gap_nodes"] = spread_of(sizes, "gap_nodes").mean
         rows.append(row)
     columns = [
         Column("rewire", "Rewiring"),
@@ -32,6 +34,7 @@ def rewiring_table(panel: Panel, baseline: str) -> Table:
         score_column("difference", f"Difference from {baseline}", panel),
         Column("gap_before", "Gap before", style=".4g"),
         Column("spectral_gap", "Gap after", style=".4g"),
+        count_column("gap_nodes", "Nodes of its component"),
         Column("seconds", "Time (s)", style=".1f"),
     ]
     notes = [score_note(panel), difference_note(baseline)]
@@ -39,6 +42,8 @@ def rewiring_table(panel: Panel, baseline: str) -> Table:
         notes.append(f"The model has {panel.config['parameters']:,} parameters.")
     if tried := sorted({n for r in rewirings if len(r.tried) > 1 for n in r.tried}):
         notes.append(f"The mean validation score chose among {', '.join(map(str, tried))} edges.")
+    if remark := at_chance([run for series in panel.series for run in series.runs]):
+        notes.append(remark)
     if not rows:
         notes = ["There is no result yet."]
     return Table("rewirings", "rewirings", panel, columns, rows, " ".join(notes))

@@ -22,6 +22,7 @@ SPARSITIES = [
     Column("graph_sparsity", "Graph sparsity (%)", 100),
     Column("weight_sparsity", "Weight sparsity (%)", 100),
 ]
+SAME_SPARSITY = 0.01  # as a share of what is left, since rounding may differ
 MACS = Column("macs", "Multiply-adds (millions)", 1e-6)
 
 
@@ -70,14 +71,14 @@ def _tickets(panel: Panel, baseline: str | None) -> Table:
                 row[column] = spread_of(winners, column)
             row["seconds"] = spread(sum(r["seconds"] for r in rounds) for rounds in searches)
             if base := _baseline_of(series, panel, baseline):
-                row |= {"baseline": base.label, "difference": paired(winners, base.winners)}
+                row |= _against(base, winners)
         rows.append(row)
     columns = [
         *(*PRUNERS, SEEDS, score_column("dense_score", "Dense", panel)),
         *(score_column("test_score", "Ticket", panel), *SPARSITIES, MACS),
         Column("seconds", "Search time (s)", style=".1f"),
     ]
-    about = "A seed's ticket is its last round that matches the dense run on validation."
+    about = "A seed's ticket is its last round that validation shows to match the dense run."
     if dense := [series.results[0] for series in panel.series if series.results]:
         about = (
             f"The dense model takes {MACS.show(dense[0]['macs'])} million multiply-adds. {about}"
@@ -95,24 +96,20 @@ def _tickets(panel: Panel, baseline: str | None) -> Table:
 
 
 def _scores(panel: Panel, target: Target | None, baseline: str | None) -> Table:
-    rows, unequal = [], False
+    rows = []
     for series in panel.series:
         found = rows_at(series, target)
         row = _place(series, target, found)
         if found:
             row |= {"test_score": spread_of(found), "macs": spread_of(found, "macs").mean}
             if base := _baseline_of(series, panel, baseline):
-                others = rows_at(base, target)
-                row |= {"baseline": base.label, "difference": paired(found, others)}
-                unequal |= any(r[c.key] != found[0][c.key] for r in others for c in SPARSITIES)
+                row |= _against(base, found)
         rows.append(row)
     columns = [*PRUNERS, SEEDS, count_column("round", "Round"), *SPARSITIES, MACS]
     columns.append(score_column("test_score", "Score", panel))
     about = "Each row is one real round, at the sparsities shown."
     if not all(row["seeds"] for row in rows):
         about += " A pruner with no seeds has not got this far."
-    if unequal:
-        about += " Some rows differ from their baseline in sparsity too."
     return _annotated(
         Table("scores", f"scores {_at(target)}", panel, columns, rows, about), baseline
     )
@@ -164,6 +161,26 @@ def _relations(panel: Panel, target: Target | None) -> Table:
     return Table("relations", "what is left of each relation", panel, columns, rows, about)
 
 
+def _against(base: Series, rows: list[Row]) -> dict[str, Value]:
+    """The difference from the baseline's rounds at the same sparsities, if each seed has one."""
+
+    def distance(a: Row, b: Row) -> float:
+        left = ((1 - a[column.key], 1 - b[column.key]) for column in SPARSITIES)
+        return max(abs(ours - theirs) / max(ours, theirs, 1e-12) for ours, theirs in left)
+
+    others = []
+    for row in rows:
+        if rounds := [other for other in base.results if other["seed"] == row["seed"]]:
+            others.append(
+                min(
+                    rounds, key=lambda other: (distance(row, other), other["round"] != row["round"])
+                )
+            )
+            if distance(row, others[-1]) > SAME_SPARSITY:
+                return {"baseline": base.label}
+    return {"baseline": base.label, "difference": paired(rows, others)}
+
+
 def _baseline_of(series: Series, panel: Panel, name: str | None) -> Series | None:
     """By its label, or by its pruner: of several with that one, the one at this series' rates."""
     if name is None:
@@ -185,6 +202,9 @@ def _annotated(table: Table, baseline: str | None = None) -> Table:
     notes, columns = [score_note(table.panel), table.note], table.columns
     if baseline is not None:
         notes.append(difference_note(baseline))
+        notes.append(
+            "They are from its round at the same sparsities, and are left out if it has none."
+        )
         columns = [*columns, score_column("difference", f"Difference from {baseline}", table.panel)]
     return table._replace(columns=columns, note=" ".join(notes))
 

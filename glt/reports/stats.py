@@ -44,7 +44,7 @@ def paired(rows: list[Row], baseline: list[Row], column: str = "test_score") -> 
         return None
     mean, deviation, n = spread(differences)
     # A few seeds may differ by the same one test item, which is no sign of certainty.
-    if deviation is None or deviation < 1e-9 * abs(mean):
+    if deviation is None or deviation <= 1e-9 * abs(mean):
         return Difference(mean, None, n)
     _, margin = stats.t.interval(CONFIDENCE, n - 1)
     return Difference(mean, float(margin) * deviation / n**0.5, n)

@@ -1,5 +1,6 @@
 """`glt.evaluate`: one model, with the same settings and seeds, on several rewirings of a graph."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,11 +11,14 @@ import numpy as np
 from glt.errors import GltError, unknown_name
 from glt.jobs.job import Job, Step, carry_out, running
 from glt.jobs.setup import SETUP_OPTIONS, set_up
+from glt.reports.comparison import at_chance
 from glt.rewiring.rewired import NONE, Variant, cached_flips, rewired_dataset
 from glt.runs.records import rewiring_key
 from glt.runs.run import Run
 from glt.runs.store import Record, Store
+from glt.runs.winner import own_guess_score
 from glt.settings import WHOLE, checked
+from glt.spectral.mean_gap import gap_nodes
 from glt.spectral.options import METHODS, USED_BY, Rewiring, options_for
 from glt.system.compiling import clock
 from glt.system.memory import make_room
@@ -54,9 +58,13 @@ class Evaluation(Job):
                 "test_score": outcome.test_score,
                 "gap_before": flips.gap_before,
                 "spectral_gap": flips.gap_after,
+                "gap_nodes": gap_nodes(trial.dataset.data),
                 "seconds": round(clock() - began, 4),
             }
-            store.put(rewiring_key(seed, *variant), Record({"results": [row]}, {}))
+            info: dict[str, Any] = {"results": [row]}
+            if variant.method == NONE and trial.own.metric:
+                info["guess"] = own_guess_score(trial.task, trial.objective)
+            store.put(rewiring_key(seed, *variant), Record(info, {}))
             yield Step(variant.method, flips.shortfall)
 
 
@@ -69,7 +77,10 @@ def evaluate(
     options are those of `glt evaluate`, with underscores. Without `out` nothing is written.
     """
     with running(progress):
-        return carry_out(plan_evaluation(data, options), out, progress)
+        run = carry_out(plan_evaluation(data, options), out, progress)
+    if remark := at_chance([run]):
+        warnings.warn(remark, stacklevel=2)
+    return run
 
 
 def plan_evaluation(data: Any, options: Mapping[str, Any]) -> Evaluation:

@@ -38,7 +38,7 @@ def spectral_gap(graph: Data | Tensor) -> float:
     Directions, weights, repeated arcs and self-loops play no part.
     """
     _, pairing, num_nodes = read_edges(graph)
-    return largest_component_gap(pairing.edges.numpy(), num_nodes)
+    return largest_component_gap(pairing.edges.numpy(), num_nodes).value
 
 
 def rewire(graph: Graph, method: str, edges: int, **options: Any) -> Graph:

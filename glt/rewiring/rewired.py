@@ -44,7 +44,7 @@ def cached_flips(
 def find_flips(data: Data, variant: Variant, seed: int, **options: Any) -> Report:
     if variant.method == NONE:
         edges = pair_arcs(data.edge_index, data.num_nodes).edges
-        gap = mean_gap(edges, data)
+        gap = mean_gap(edges, data).value
         return Report(edges[:, :0], edges[:, :0], gap, gap, None)
     bare = Data(edge_index=data.edge_index, batch=data.get("batch"), num_nodes=data.num_nodes)
     return rewire_with_report(bare, *variant, seed=seed, **options)[1]

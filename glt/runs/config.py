@@ -5,13 +5,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 from glt.errors import GltError
-from glt.runs.identity import GROWING, Config, defaults, differences, digest
+from glt.runs.identity import GROWING, WINNER_RULE, Config, defaults, differences, digest
 from glt.runs.migrations import upgraded
 from glt.runs.record_file import damaged
 from glt.settings import Reading, names_of
 from glt.spectral.options import USED_BY
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 LIBRARIES = ("graph-lottery", "torch", "torch-geometric", "numpy", "scipy", "numba")
 ALWAYS_THERE = ("kind", "dataset", "data_fingerprint", "model", "metric", "seeds")
 HINTS = {
@@ -57,7 +57,7 @@ def as_written(folder: Path) -> Config:
 
 
 def extension(stored: Config, wanted: Config, folder: Path) -> Config:
-    """What `wanted` adds to the stored run: seeds, rewirings, rounds, controls, a tolerance."""
+    """What `wanted` adds to the stored run: seeds, rewirings, rounds, controls, its winners."""
     unshared = _unshared_options(stored, wanted)
     if changed := [key for key in differences(stored, wanted) if key not in unshared]:
         if "data_fingerprint" in changed:
@@ -78,8 +78,7 @@ def extension(stored: Config, wanted: Config, folder: Path) -> Config:
     added |= {key: wanted[key] for key in unshared if key in wanted}
     if wanted.get("controls"):
         added["controls"] = True
-    if "tolerance" in wanted:
-        added["tolerance"] = wanted["tolerance"]
+    added |= {key: wanted[key] for key in WINNER_RULE if key in wanted}
     if wanted.get("rounds", 0) > stored.get("rounds", 0):
         added |= {key: wanted[key] for key in ("rounds", "graph_sparsity", "weight_sparsity")}
     return {key: value for key, value in added.items() if value != stored.get(key)}

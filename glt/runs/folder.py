@@ -3,7 +3,7 @@
 import json
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -87,6 +87,12 @@ class Folder(Store):
             yield
         finally:
             lock.release()
+
+    def amend(self, table: str, entries: Mapping[str, Any]) -> None:
+        with self.locked():
+            written = as_written(self.path)  # another process may have amended it too
+            _write_config(self.path, written | {table: written.get(table, {}) | dict(entries)})
+            self.config = read_config(self.path)
 
     def write_tables(self) -> None:
         with self.locked():

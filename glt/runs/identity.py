@@ -16,8 +16,10 @@ Config = dict[str, Any]
 
 GROWING = ("seeds", "rewire", "edges")
 # How much of a run is wanted and how it is judged, or notes on it. None changes a result.
-NOTES = ("format_version", "run_id", "versions", "portable", "shortcuts", "parameters")
-EXTENT = (*GROWING, "controls", "tolerance", *NOTES)
+STAMPS = ("format_version", "run_id", "versions", "portable")
+NOTES = (*STAMPS, "shortcuts", "parameters", "val_errors")
+WINNER_RULE = ("tolerance", "confidence")
+EXTENT = (*GROWING, "controls", *WINNER_RULE, *NOTES)
 # The rates stand for the targets, and the data's fingerprint for how it was read.
 MAY_DIFFER = (*EXTENT, "rounds", "graph_sparsity", "weight_sparsity", *names_of(Reading))
 

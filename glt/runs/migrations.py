@@ -9,7 +9,11 @@ from glt.runs.records import DATA_KEY
 
 
 def upgraded(config: Config, folder: Path) -> Config:
-    return _from_format_1(config, folder) if config["format_version"] == 1 else config
+    if config["format_version"] == 1:
+        config = _from_format_1(config, folder)
+    if config["format_version"] <= 2 and config["kind"] == "search":
+        config = {"confidence": 0.5} | config  # its winners were named with no regard to noise
+    return config
 
 
 def _from_format_1(config: Config, folder: Path) -> Config:

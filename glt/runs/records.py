@@ -50,6 +50,11 @@ def rewiring_key(seed: int, method: str, edges: int) -> str:
     return f"seed-{seed}/{method}-{edges}"
 
 
+def dense_key(config: dict[str, Any], seed: int) -> str:
+    """Of the training that the others are compared with."""
+    return rewiring_key(seed, "none", 0) if "rewire" in config else round_key(seed, 0)
+
+
 def keys_of(config: dict[str, Any], seed: int) -> list[str]:
     """The records that a seed may have."""
     if config["kind"] != "compress":
@@ -86,6 +91,19 @@ def is_finished(store: Store, config: dict[str, Any], seed: int) -> bool:
     if result_key(seed) in present:
         needed.add(round_key(seed, store.info(result_key(seed))["round"]))
     return needed <= present
+
+
+def without_val_error(store: Store, seed: int) -> list[int]:
+    """The rounds of a search, from formats 1 and 2, whose noise is still to be measured."""
+    if store.config.get("confidence", 0.5) == 0.5:
+        return []
+    stored = (r for r in range(store.config["rounds"] + 1) if round_key(seed, r) in store)
+    old = (r for r in stored if "val_error" not in store.info(round_key(seed, r))["results"][0])
+    return [r for r in old if f"{seed}/{r}" not in store.config.get("val_errors", {})]
+
+
+def has_work(store: Store, config: dict[str, Any], seed: int) -> bool:
+    return not is_finished(store, config, seed) or bool(without_val_error(store, seed))
 
 
 def needed_by(key: str) -> list[str]:

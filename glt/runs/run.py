@@ -10,8 +10,10 @@ from glt.data.dataset import Dataset
 from glt.errors import GltError
 from glt.runs.config import read_config
 from glt.runs.folder import Folder
+from glt.runs.identity import WINNER_RULE
 from glt.runs.records import (
     DATA_KEY,
+    dense_key,
     initial_key,
     is_finished,
     read_data,
@@ -81,7 +83,7 @@ class Run:
         return {seed: list(rows) for seed, rows in by_seed}
 
     def guess(self, seed: int) -> Guess:
-        if (own := self._store.info(round_key(seed, 0)).get("guess")) is not None:
+        if (own := self._store.info(dense_key(self.config, seed)).get("guess")) is not None:
             return Guess(own, noise=0.0)  # the scale of the user's metric is unknown
         if seed not in self._guesses:
             self._guesses[seed] = constant_guess(self.dataset, seed, training_of(self.config))
@@ -89,7 +91,11 @@ class Run:
 
     def learned(self, seed: int | None = None) -> bool:
         """Does the dense model beat a constant guess? If not, matching it means nothing."""
-        dense = self.rounds(seed)[0]
+        if self.config["kind"] == "evaluate":
+            seed = self.config["seeds"][0] if seed is None else seed
+            dense = self._store.info(dense_key(self.config, seed))["results"][0]
+        else:
+            dense = self.rounds(seed)[0]
         return self.guess(dense["seed"]).is_beaten_by(dense)
 
     def winner(self, seed: int | None = None) -> Row:
@@ -104,10 +110,8 @@ class Run:
             return dense
         if self.config["kind"] == "compress":
             return self._compressed(dense, pruned)
-        guess, tolerance = self.guess(dense["seed"]), self.config["tolerance"]
-        matching = [
-            r for r in pruned if matches_dense(r, dense, tolerance) and guess.is_beaten_by(r)
-        ]
+        guess, rule = self.guess(dense["seed"]), [self.config[key] for key in WINNER_RULE]
+        matching = [r for r in pruned if matches_dense(r, dense, *rule) and guess.is_beaten_by(r)]
         return [dense, *matching][-1]
 
     def _compressed(self, reference: Row, tried: list[Row]) -> Row:

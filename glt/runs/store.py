@@ -1,7 +1,7 @@
 """A run is its settings and a set of records, each written once. This one lives in memory."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,6 +50,10 @@ class Store:
     def locked(self, name: str = "folder") -> AbstractContextManager[None]:
         return nullcontext()
 
+    def amend(self, table: str, entries: Mapping[str, Any]) -> None:
+        """Set some entries of a table in the settings."""
+        self.config[table] = self.config.get(table, {}) | dict(entries)
+
     def write_tables(self) -> None:
         """Bring the CSV files up to date, where there are any."""
 
@@ -61,5 +65,15 @@ class Store:
         return self._completed([row for key in keys for row in self.info(key).get(table, [])])
 
     def _completed(self, rows: list[Row]) -> list[Row]:
+        """With the columns that older formats lack, which come last."""
         named = {key: self.config[key] for key in ["weight_pruner"] if key in self.config}
-        return [row | named for row in rows]
+        errors = self.config.get("val_errors", {})
+
+        def completed(row: Row) -> Row:
+            later = {"gap_nodes": row.get("gap_nodes")} if "spectral_gap" in row else {}
+            if self.config["kind"] == "search" and "spectral_gap" in row:
+                measured = errors.get(f"{row['seed']}/{row['round']}")
+                later["val_error"] = row.get("val_error", measured)
+            return {key: value for key, value in row.items() if key not in later} | named | later
+
+        return list(map(completed, rows))

@@ -1,5 +1,6 @@
 """Which round wins. Only validation scores decide."""
 
+from statistics import NormalDist
 from typing import NamedTuple
 
 from glt.data.dataset import Dataset
@@ -48,8 +49,15 @@ def own_guess_score(task: Task, objective: Objective) -> float:
     return guess
 
 
-def matches_dense(row: Row, dense: Row, tolerance: float) -> bool:
-    return gain(dense["metric"], row["val_score"], dense["val_score"]) >= -tolerance - ROUNDING
+def matches_dense(row: Row, dense: Row, tolerance: float, confidence: float) -> bool:
+    return most_lost(row, dense, confidence) <= tolerance + ROUNDING
+
+
+def most_lost(row: Row, dense: Row, confidence: float) -> float:
+    """The loss against dense that validation can rule out exceeding, with that confidence."""
+    margin = NormalDist().inv_cdf(confidence) * (row["val_error"] or 0)
+    worst = row["val_score"] - sign_of(dense["metric"]) * margin
+    return -gain(dense["metric"], worst, dense["val_score"])
 
 
 def gain(metric: str, score: float, reference: float) -> float:

@@ -52,9 +52,11 @@ def train_controls(trial: Trial, masks: Masks, ticket: Row) -> list[Row]:
     rows = []
     for control, (own, variant, start) in variants.items():
         try:
-            _, val_score, test_score, _ = own.train(variant, start)
+            outcome = own.train(variant, start)
         except NeedsEdges:
             continue  # such a model has no score without them
-        scores = {"control": control, "val_score": val_score, "test_score": test_score}
-        rows.append({key: ticket[key] for key in (*COPIED, "metric")} | scores)
+        scores = {"val_score": outcome.val_score, "test_score": outcome.test_score}
+        rows.append(
+            {key: ticket[key] for key in (*COPIED, "metric")} | {"control": control} | scores
+        )
     return rows

@@ -2,17 +2,28 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
+
+from torch import Tensor
 
 from glt.engines.base import Masks, Tensors
 from glt.errors import GltError
 from glt.jobs.job import Job, Step
+from glt.objectives.noise import PairedError
 from glt.pruning.base import EdgePruner, WeightPruner
 from glt.pruning.pair import PrunerPair
 from glt.pruning.penalties import Penalties
 from glt.pruning.rule import rule_of
 from glt.pruning.state import RoundStart
-from glt.runs.records import controls_key, initial_key, read_round, round_key, round_record
+from glt.runs.records import (
+    controls_key,
+    initial_key,
+    read_round,
+    round_key,
+    round_record,
+    without_val_error,
+)
 from glt.runs.store import Record, Store
 from glt.runs.winner import own_guess_score
 from glt.searching.controls import train_controls
@@ -50,6 +61,7 @@ class SeedSearch:
         yield from self.fix_rewind_point()
         masks = self.trial.dense
         trained = yield from self.train(0, masks, began=clock())
+        self.measure_older_rounds()
         start = RoundStart(self.trial, 1, masks, trained, self.search.penalties)
         for round_ in range(1, self.pruning.rounds + 1):
             began = clock()
@@ -96,6 +108,7 @@ class SeedSearch:
         outcome = self.trial.train(masks)
         scored = masks._replace(edges=outcome.scored_edges)
         row = result_row(self.search, self.trial, round_, scored, outcome, self.search.setup.cost)
+        row["val_error"] = self.val_error(outcome.val_predictions) if round_ else 0.0
         row["seconds"] = round(clock() - began, 4)
         info: dict[str, Any] = {"results": [row]}
         if relations := relation_rows(self.trial, scored, row):
@@ -112,6 +125,22 @@ class SeedSearch:
             (ticket,) = self.store.info(round_key(self.seed, round_))["results"]
             self.store.put(key, Record({"controls": train_controls(self.trial, masks, ticket)}, {}))
             yield Step(f"controls of round {round_}")
+
+    @cached_property
+    def val_error(self) -> PairedError:
+        """Of a ticket's difference from the dense run."""
+        y = self.trial.task.labels("val_mask")
+        return PairedError(self.trial.objective, self._val_predictions(0), y)
+
+    def measure_older_rounds(self) -> None:
+        if rounds := without_val_error(self.store, self.seed):
+            errors = {r: self.val_error(self._val_predictions(r)) if r else 0.0 for r in rounds}
+            self.store.amend("val_errors", {f"{self.seed}/{r}": e for r, e in errors.items()})
+
+    def _val_predictions(self, round_: int) -> Tensor:
+        masks, state = read_round(self.store.get(round_key(self.seed, round_)), as_taught=True)
+        scored = self.trial.scored_edges(masks.edges)
+        return self.trial.held_out(state, masks.edges, scored)["val_mask"]
 
     def _stored(self, round_: int) -> tuple[Masks, Tensors] | None:
         key = round_key(self.seed, round_)

@@ -23,6 +23,7 @@ def result_row(
     all_edges, all_weights = len(masks.edges), trial.dense.num_weights
     is_long = trial.settings.epochs >= LONG_TRAINING and not trial.settings.fanout
     has_gap = edges <= GAP_UP_TO or is_long or "batch" in data
+    gap, gap_nodes = mean_gap(pairing.edges_of(masks.edges), data) if has_gap else (None, None)
     return {
         **{key: job.config[key] for key in ("dataset", "model", "pruner")},
         "seed": trial.seed,
@@ -34,7 +35,8 @@ def result_row(
         "metric": job.config["metric"],
         "val_score": outcome.val_score,
         "test_score": outcome.test_score,
-        "spectral_gap": mean_gap(pairing.edges_of(masks.edges), data) if has_gap else None,
+        "spectral_gap": gap,
+        "gap_nodes": gap_nodes,
         "macs": cost.macs(masks.weights, data, proper_arcs),
     }
 

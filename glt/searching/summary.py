@@ -1,41 +1,45 @@
 """What a finished search found, in plain words, and what to run next."""
 
+import math
 import shlex
-import warnings
-
-import numpy as np
-import torch
+from statistics import NormalDist
 
 from glt.jobs.job import Job
 from glt.objectives.metrics import sign_of
+from glt.objectives.noise import PairedError
 from glt.reports.stats import CONFIDENCE, Difference, error_style, paired, unit_of
 from glt.reports.table import plain
 from glt.runs.run import Run
 from glt.runs.store import Row
+from glt.runs.winner import ROUNDING, gain, matches_dense, most_lost
 from glt.searching.loop import Search
-from glt.system.randomness import generator_for
+from glt.settings import Pruning
+from glt.tasks.choice import task_for
 
-RESAMPLES = 200  # enough for a standard error, to a twentieth of itself
-MOST_ITEMS = 50_000  # of more, a sample's standard error is scaled down
+# What it means if a control validates as well as the ticket.
+LESSONS = {
+    "fresh-init": "its initialisation is not special",
+    "random-edges": "its choice of edges does not matter",
+    "random-weights": "its choice of weights does not matter",
+    "no-edges": "it does not need its graph",
+    "narrow": "a narrow dense model would do",
+}
 
 
 def summarise(plan: Search, run: Run, command: list[str]) -> list[str]:
     """`command` is the one that was typed."""
     seeds = plan.setup.seeds
     winners = [run.winner(s) for s in seeds if run.learned(s) and run.winner(s)["round"]]
-    lines = [_of_seed(run, seed) for seed in seeds]
+    lines = [_of_seed(run, seed, plan.setup.task.items) for seed in seeds]
     if winners:
         lines.append(on_test(plan, run, winners, "the winner", "dense"))
-    at_the_end = [row for row in winners if row["round"] == run.config["rounds"]]
-    if at_the_end:
-        who = (
-            "The winner is"
-            if len(seeds) == 1
-            else f"In {len(at_the_end)} of {len(seeds)} seeds the winner is"
-        )
-        lines.append(f"{who} the last round, so more rounds may find a smaller ticket.")
+    unfinished = sum(_could_go_on(run, row) for row in winners)
+    if go_on := 2 * unfinished > len(seeds):
+        who = "The" if len(seeds) == 1 else f"In {unfinished} of {len(seeds)} seeds the"
+        how = "more rounds" if _extends(plan.pruning) else "a higher target, in another --out,"
+        lines.append(f"{who} winner is the last round, so {how} may find a smaller ticket.")
     lines.append(f"Tickets, results.csv and curves.png are in {run.path}")
-    return [*lines, f"Next: {shlex.join(_next(plan, run, winners, bool(at_the_end), command))}"]
+    return [*lines, f"Next: {shlex.join(_next(plan, run, winners, go_on, command))}"]
 
 
 def scores_of(row: Row, dense: Row) -> str:
@@ -57,28 +61,85 @@ def of_seed_that_learned_nothing(run: Run, seed: int) -> str:
     )
 
 
-def _of_seed(run: Run, seed: int) -> str:
+def _of_seed(run: Run, seed: int, items: str) -> str:
     if not run.learned(seed):
         return of_seed_that_learned_nothing(run, seed)
-    dense = run.rounds(seed)[0]
+    dense, winner = run.rounds(seed)[0], run.winner(seed)
     baseline = f"dense {dense['metric']}: {scores_of(dense, dense)}"
-    winner = run.winner(seed)
+    doubts = _of_later_rounds(run, winner, items)
     if winner["round"] == 0:
-        advice = " Lower rates or a wider --tolerance may find one." * bool(run.config["rounds"])
-        return f"Seed {seed}: no pruned round matches the dense run ({baseline}).{advice}"
-    saved_macs = 1 - winner["macs"] / max(dense["macs"], 1)
-    left = ", ".join(
-        f"{row['edges'] / max(row['dense_edges'], 1):.0%} of {plain(row['relation'])}"
-        for row in run.rows("relations")
-        if (row["seed"], row["round"]) == (seed, winner["round"])
-    )
-    return (
+        advice = ["Lower rates or a wider --tolerance may find one."] * bool(run.config["rounds"])
+        heading = f"Seed {seed}: no pruned round matches the dense run ({baseline})."
+        return "\n  ".join([heading, *(doubts or advice)])
+    lines = [
         f"Seed {seed}: the winning ticket is round {winner['round']}: {scores_of(winner, dense)} "
-        f"({baseline}).\n  It saves {winner['graph_sparsity']:.1%} of the edges, "
-        f"{winner['weight_sparsity']:.1%} of the weights and {saved_macs:.1%} of the multiply-adds."
-        + f"\n  It keeps {left}."
-        * bool(left)
+        f"({baseline}).",
+        f"It saves {winner['graph_sparsity']:.1%} of the edges, {winner['weight_sparsity']:.1%} of "
+        f"the weights and {1 - winner['macs'] / max(dense['macs'], 1):.1%} of the multiply-adds.",
+    ]
+    if left := [
+        f"{row['edges'] / max(row['dense_edges'], 1):.0%} of {plain(row['relation'])}"
+        for row in _of_round(run, "relations", winner)
+    ]:
+        lines.append(f"It keeps {', '.join(left)}.")
+    lines += [_of_validation(run, winner, items), *doubts, *_of_controls(run, winner)]
+    return "\n  ".join(lines)
+
+
+def _of_round(run: Run, table: str, ticket: Row) -> list[Row]:
+    return [r for r in run.rows(table) if all(r[key] == ticket[key] for key in ("seed", "round"))]
+
+
+def _loss(amount: float, metric: str) -> str:
+    if sign_of(metric) < 0:
+        return f"{amount:.1%} of the error"
+    return f"{100 * amount:.1f} points" if unit_of(metric)[0] == 100 else f"{amount:.3g}"
+
+
+def _validation_items(run: Run, seed: int, items: str) -> str:
+    return f"{int(task_for(run.dataset, seed).data.val_mask.sum()):,} validation {items}"
+
+
+def _of_validation(run: Run, winner: Row, items: str) -> str:
+    confidence, dense = run.config["confidence"], run.rounds(winner["seed"])[0]
+    counted = _validation_items(run, winner["seed"], items)
+    if confidence == 0.5:
+        return f"At --confidence 0.5 the noise of {counted} is ignored, so it may have won by luck."
+    lost = most_lost(winner, dense, confidence)
+    shown = f"at most {_loss(lost, dense['metric'])}" if lost > 0 else "nothing"
+    return (
+        f"The {counted} show with {100 * confidence:g}% confidence that it loses {shown}. They "
+        "also chose it, so report its test score."
     )
+
+
+def _of_later_rounds(run: Run, winner: Row, items: str) -> list[str]:
+    """The last that would win if validation had no noise."""
+    (dense, *pruned), tolerance = run.rounds(winner["seed"]), run.config["tolerance"]
+    guess, later = run.guess(winner["seed"]), pruned[winner["round"] :]
+    near = [r for r in later if matches_dense(r, dense, tolerance, 0.5) and guess.is_beaten_by(r)]
+    if not near:
+        return []
+    lost = most_lost(near[-1], dense, run.config["confidence"])
+    return [
+        f"Round {near[-1]['round']} validates within the tolerance too, but "
+        f"{_validation_items(run, winner['seed'], items)} cannot rule out a loss of "
+        f"{_loss(lost, dense['metric'])}. To accept that, give --tolerance "
+        f"{math.ceil(1000 * lost) / 1000:g}."
+    ]
+
+
+def _of_controls(run: Run, winner: Row) -> list[str]:
+    dense = run.rounds(winner["seed"])[0]
+    pruned = {"random-edges": "graph_sparsity", "random-weights": "weight_sparsity"}
+    return [
+        f"The control {name} validates as well ({row['val_score']:{_style(dense)}}), so "
+        f"{LESSONS[name]}."
+        for row in _of_round(run, "controls", winner)
+        if winner.get(pruned.get(name := row["control"], ""), True)
+        and gain(row["metric"], row["val_score"], winner["val_score"])
+        >= -run.config["tolerance"] - ROUNDING
+    ]
 
 
 def on_test(plan: Job, run: Run, winners: list[Row], ours: str, theirs: str) -> str:
@@ -116,45 +177,30 @@ def on_test(plan: Job, run: Run, winners: list[Row], ours: str, theirs: str) -> 
 
 def _paired_over_items(plan: Job, run: Run, winner: Row, dense: Row) -> Difference:
     """One seed has no spread, so the test items are resampled, the same ones for both models."""
-    from scipy import stats
-
     trial = plan.setup.trial(winner["seed"], run.config)
     tickets = (run.ticket(trial.seed, row["round"]) for row in (winner, dense))
     ours, theirs = (trial.tested(t.trained_state, t.edge_mask, t.narrowing.narrow) for t in tickets)
-    count = len(ours)
-    some = torch.randperm(count, generator=generator_for("resampled"))[:MOST_ITEMS].sort().values
-    ours, theirs, y = ours[some], theirs[some], trial.task.labels("test_mask")[some]
-
-    def difference(items: np.ndarray) -> float:
-        score = trial.objective.score
-        return float(score(ours[items], y[items]) - score(theirs[items], y[items]))
-
-    with warnings.catch_warnings(action="ignore"):  # a resample may lack a class
-        resampled = (
-            stats.bootstrap(
-                (np.arange(len(y)),),
-                difference,
-                n_resamples=RESAMPLES,
-                batch=1,
-                vectorized=False,
-                method="percentile",
-                random_state=np.random.default_rng(0),
-            ).bootstrap_distribution
-            if len(y) > 1
-            else [np.nan]
-        )
-    margin = stats.norm.ppf((1 + CONFIDENCE) / 2) * np.nanstd(resampled, ddof=1)
-    margin *= (len(y) / count) ** 0.5
-    return Difference(winner["test_score"] - dense["test_score"], float(margin), count)
+    error = PairedError(trial.objective, theirs, trial.task.labels("test_mask"))(ours)
+    margin = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) * error
+    return Difference(winner["test_score"] - dense["test_score"], margin, len(ours))
 
 
-def _next(
-    plan: Search, run: Run, winners: list[Row], at_the_end: bool, typed: list[str]
-) -> list[str]:
-    pruning = plan.pruning
-    # With a target, more rounds would change the rates, and so be another run.
-    extends = not (pruning.graph_sparsity or pruning.weight_sparsity or pruning.prune_at_init)
-    if at_the_end and extends:
+def _could_go_on(run: Run, winner: Row) -> bool:
+    """The last round wins by more than noise, and another would remove something."""
+    dense, config = run.rounds(winner["seed"])[0], run.config
+    confidence = max(config["confidence"], Pruning.confidence)
+    removes = max(winner["edges"] * config["edge_rate"], winner["weights"] * config["weight_rate"])
+    holds = matches_dense(winner, dense, config["tolerance"], confidence)
+    return winner["round"] == config["rounds"] and holds and removes >= 1
+
+
+def _extends(pruning: Pruning) -> bool:
+    """With a target, more rounds would change the rates, and so be another run."""
+    return not (pruning.graph_sparsity or pruning.weight_sparsity or pruning.prune_at_init)
+
+
+def _next(plan: Search, run: Run, winners: list[Row], go_on: bool, typed: list[str]) -> list[str]:
+    if go_on and _extends(plan.pruning):
         return [*_without("--rounds", typed), "--rounds", str(run.config["rounds"] + 10)]
     if winners:
         seed = ["--seed", str(winners[0]["seed"])] * (len(run.config["seeds"]) > 1)

@@ -4,10 +4,22 @@ import numpy as np
 from torch import Tensor
 from torch_geometric.data import Data
 
-from glt.spectral.gap import largest_component_gap
+from glt.spectral.arrays import as_pairs
+from glt.spectral.components import component_labels
+from glt.spectral.gap import Gap, largest_component_gap
 
 
-def mean_gap(edges: Tensor, data: Data) -> float:
+def gap_nodes(data: Data) -> float:
+    """`Gap.nodes` alone, of a graph with any arcs."""
+    labels = component_labels(as_pairs(data.edge_index.numpy()), data.num_nodes)
+    sizes = np.bincount(labels, minlength=data.num_nodes)
+    if "batch" not in data:
+        return int(sizes.max())
+    firsts = np.unique(data.batch.numpy(), return_index=True)[1]
+    return float(np.maximum.reduceat(sizes, firsts).mean())
+
+
+def mean_gap(edges: Tensor, data: Data) -> Gap:
     """The mean over `data`'s graphs of the largest component's gap, which is 0 with no edge.
 
     `edges` is [2, m], sorted. An arc counts as an edge.
@@ -22,4 +34,5 @@ def mean_gap(edges: Tensor, data: Data) -> float:
     starts = np.cumsum(sizes) - sizes
     cuts = np.searchsorted(data.batch.numpy()[pairs[0]], np.arange(1, len(sizes)))
     graphs = zip(np.split(pairs, cuts, axis=1), starts, sizes.tolist(), strict=True)
-    return float(np.mean([largest_component_gap(own - start, size) for own, start, size in graphs]))
+    gaps = [largest_component_gap(own - start, size) for own, start, size in graphs]
+    return Gap(*np.mean(gaps, axis=0).tolist())

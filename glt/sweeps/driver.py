@@ -14,6 +14,7 @@ from glt.plugins.loading import names_a_file
 from glt.reports.groups import group_by
 from glt.runs.config import read_config
 from glt.runs.folder import Folder, open_store
+from glt.runs.records import has_work
 from glt.runs.run import Run
 from glt.settings import COUNT, checked
 from glt.sweeps.cells import Cell, plan_cells
@@ -44,8 +45,7 @@ def sweep(
         raise GltError("Give jobs or a scheduler, not both: a cluster has its own workers.")
     failures: list[Failure] = []
     with nullcontext() if scheduler is None else connect(scheduler) as client:
-        tallies = _open_cells(Path(file), Path(out), failures)
-        units = [unit for tally in tallies for unit in _units(tally.cell, tally.unfinished)]
+        tallies, units = _open_cells(Path(file), Path(out), failures)
         with progress_bar(tallies, progress), closing(_run(units, jobs, client)) as outcomes:
             failures += [(unit.out, unit.seed, why) for unit, why in outcomes if why is not None]
     paths = list(dict.fromkeys(tally.cell.path for tally in tallies))
@@ -56,16 +56,19 @@ def sweep(
     return runs
 
 
-def _open_cells(file: Path, out: Path, failures: list[Failure]) -> list[Tally]:
+def _open_cells(file: Path, out: Path, failures: list[Failure]) -> tuple[list[Tally], list[Unit]]:
     """With its settings on disk, a folder refuses a worker whose data or defaults differ."""
-    tallies = []
+    tallies, units = [], []
     for cell, dataset in plan_cells(file, out):
         try:
-            open_store(cell.path, cell.config, dataset, in_sweep=True).write_tables()
+            store = open_store(cell.path, cell.config, dataset, in_sweep=True)
+            store.write_tables()
             tallies.append(Tally(cell))
+            seeds = [seed for seed in cell.config["seeds"] if has_work(store, cell.config, seed)]
+            units += _units(cell, seeds)
         except GltError as error:
             failures.append((cell.path, None, str(error)))
-    return tallies
+    return tallies, units
 
 
 def _units(cell: Cell, seeds: list[int]) -> list[Unit]:

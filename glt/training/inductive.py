@@ -35,11 +35,9 @@ class InductiveTrial(Trial):
         arcs = self.validated_pairing.arcs_of(self.validated_edges(edges))
         return replace(super().recipe(seed, edges), arrived=keep_arcs(self.validated.visible, arcs))
 
-    def _held_out(self, state: Tensors, edges: Tensor, scored: Tensor) -> Tensors:
-        predictions = {"test_mask": self.tested(state, scored)}
-        if self.settings.fanout:
-            predictions["val_mask"] = self.on_validation(self.trained(state), edges)
-        return predictions
+    def held_out(self, state: Tensors, edges: Tensor, scored: Tensor) -> Tensors:
+        on_validation = self.on_validation(self.trained(state), edges)
+        return {"val_mask": on_validation, "test_mask": self.tested(state, scored)}
 
     def on_validation(self, module: Module, edges: Tensor) -> Tensor:
         arrived = self.validated_edges(edges)

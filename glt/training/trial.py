@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data
 
-from glt.data.dataset import Dataset
+from glt.data.dataset import SPLITS, Dataset
 from glt.engines.base import Masks, Model, Recipe, Tensors, diverged
 from glt.engines.choice import ENGINES
 from glt.engines.torch.on_graph import OnGraph
@@ -35,6 +35,7 @@ class Outcome(NamedTuple):
     val_score: float
     test_score: float
     scored_edges: Tensor  # a mask of the whole graph's
+    val_predictions: Tensor
 
 
 class Trial:
@@ -103,22 +104,25 @@ class Trial:
         """Train a ticket afresh, on the training labels, and score its best validation epoch."""
         recipe, scored = self.scoring_recipe(masks.edges), self.scored_edges(masks.edges)
         state, val_score = self.engine.fit(start or self.initial, masks, recipe)
-        predictions = self._held_out(state, masks.edges, scored)
+        predictions = self.held_out(state, masks.edges, scored)
         if not predictions["test_mask"].isfinite().all():
             raise diverged(recipe)
         scores = {
             k: float(self.objective.score(p, self.task.labels(k))) for k, p in predictions.items()
         }
-        val_score, test_score = scores.get("val_mask", val_score), scores["test_mask"]
+        if self.settings.fanout:  # the training validated on samples
+            val_score = scores["val_mask"]
+        test_score = scores["test_mask"]
         if math.isnan(val_score + test_score):
             raise GltError("The metric gave NaN, so no score can be recorded. Return a number.")
-        return Outcome(state, val_score, test_score, scored)
+        return Outcome(state, val_score, test_score, scored, predictions["val_mask"])
 
-    def _held_out(self, state: Tensors, edges: Tensor, scored: Tensor) -> Tensors:
-        """The test predictions, and exact validation ones if the training had only a sample's."""
-        if not self.settings.fanout:
-            return {"test_mask": self.tested(state, scored)}
-        return self.predictions(self.trained(state), self.task, scored, "val_mask", "test_mask")
+    def held_out(self, state: Tensors, edges: Tensor, scored: Tensor) -> Tensors:
+        """The predictions for the validation and test items."""
+        if self.engine.runs_the_module:
+            return self.predictions(self.trained(state), self.task, scored, *SPLITS[1:])
+        outputs = self.engine.predict(state, scored)
+        return {split: outputs[self.task.data[split]] for split in SPLITS[1:]}
 
     def tested(
         self, state: Tensors, scored: Tensor, cut: Callable[[Module], Module] = copy.copy

@@ -38,7 +38,7 @@ def test_every_row_is_there(name):
     run = glt.load(name)
     for table in Path(name).glob("*.csv"):
         stored = pd.read_csv(table)
-        pd.testing.assert_frame_equal(getattr(run, table.stem)[stored.columns], stored)
+        pd.testing.assert_frame_equal(pd.DataFrame(run.rows(table.stem))[stored.columns], stored)
     assert run.config["dataset"] in glt.report(run)
 
 

@@ -15,7 +15,7 @@ from glt.spectral.graph import Graph
 
 
 def gap_of(graph):
-    return largest_component_gap(edges_of(graph), len(graph))
+    return largest_component_gap(edges_of(graph), len(graph)).value
 
 
 def test_random_graphs_agree_with_dense_eigh():
@@ -32,7 +32,7 @@ def test_awkward_shapes_agree_with_dense_eigh(name):
 
 def test_long_path_keeps_the_digits_of_its_tiny_gap():
     nodes = np.random.default_rng(0).permutation(100_000)
-    gap = largest_component_gap(np.stack([nodes[:-1], nodes[1:]]), len(nodes))
+    gap = largest_component_gap(np.stack([nodes[:-1], nodes[1:]]), len(nodes)).value
     assert gap == pytest.approx(2 * np.sin(np.pi / 2 / 99_999) ** 2, rel=1e-8, abs=0)
 
 
