@@ -20,6 +20,8 @@ Pair = tuple[Tensor, Tensor]  # for all edges, and for all weights laid end to e
 
 
 class Ace(Joint):
+    learns_masks = True
+
     def __init__(self, swaps: int = 6, swap_epochs: int = 20, share: float = 0.05) -> None:
         self.swaps, self.swap_epochs = whole("swaps", swaps), whole("swap_epochs", swap_epochs)
         self.share = amount("share", share, most=1)

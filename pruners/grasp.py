@@ -23,7 +23,7 @@ def flows(dense: glt.State) -> dict[str, Tensor]:
 class Grasp(glt.WeightPruner):
     """The weights whose removal least slows the gradient's flow at the initial weights."""
 
-    stateless = True
+    stateless = trains = True
 
     def score(self, state: glt.State) -> dict[str, Tensor]:
         return state.dense.once("grasp", flows)

@@ -38,7 +38,7 @@ class GuidedEdges(glt.EdgePruner):
     weakest edges down, and scores all again: those that are missed earn their way back.
     """
 
-    stateless = True
+    stateless = trains = True
     needs_edge_gradients = True
     default_weight_pruner = "guided"
 
@@ -104,7 +104,7 @@ def _by_the_dense_outputs(state: glt.State) -> tuple[Gradient, Tensor]:
 class GuidedWeights(glt.WeightPruner):
     """The weights that a student, tuned from the ticket to follow a teacher, needs least."""
 
-    stateless = True
+    stateless = trains = True
 
     def __init__(
         self, student_epochs: int = 16, student_lr: float = 0.05, student_decay: float = 5e-5

@@ -17,7 +17,7 @@ class Scores(NamedTuple):
 class Joint(ABC):
     """It runs once a round, for both of its halves. Its attributes are its options."""
 
-    regrows = True
+    regrows = trains = True
 
     @abstractmethod
     def find(self, state: glt.State) -> Scores: ...

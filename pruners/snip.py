@@ -22,7 +22,7 @@ def sensitivities(dense: glt.State) -> dict[str, Tensor]:
 class Snip(glt.WeightPruner):
     """The least |weight × gradient| at the initial weights."""
 
-    stateless = True
+    stateless = trains = True
 
     def score(self, state: glt.State) -> dict[str, Tensor]:
         return state.dense.once("snip", sensitivities)

@@ -28,7 +28,7 @@ class TeddyEdges(glt.ScorePruner):
 class TeddyWeights(glt.WeightPruner):
     """One training, distilled from the dense model, zeroes the smallest after every step."""
 
-    stateless = True
+    stateless = trains = True
     regrows = True
 
     def __init__(self, search_epochs: int = 60, distil: float = 1.0) -> None:

@@ -8,7 +8,7 @@ import glt
 class UGSEdges(glt.ScorePruner):
     """The edges whose learned mask is smallest."""
 
-    stateless = True
+    stateless = trains = learns_masks = True
     needs_labels = True
     needs_edge_gradients = True
 
@@ -19,7 +19,7 @@ class UGSEdges(glt.ScorePruner):
 class UGSWeights(glt.WeightPruner):
     """The weights whose learned mask is smallest."""
 
-    stateless = True
+    stateless = trains = learns_masks = True
 
     def score(self, state: glt.State) -> dict[str, Tensor]:
         return {name: mask.abs() for name, mask in state.learned_masks().weights.items()}

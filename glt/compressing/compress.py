@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from glt.compressing.plan import plan_compression
-from glt.jobs.job import carry_out, running
+from glt.jobs.job import run_job
 from glt.runs.run import Run
 
 
@@ -16,5 +16,4 @@ def compress(
     `model` is a trained module. A name or a factory is loaded from `checkpoint`, or else trained
     first. The options are those of `glt compress`, with underscores.
     """
-    with running(progress):
-        return carry_out(plan_compression(data, options), out, progress)
+    return run_job(plan_compression, data, options, out, progress)[1]

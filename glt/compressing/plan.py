@@ -1,6 +1,5 @@
 """From the options of a compression to a checked `Compression`."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
@@ -13,12 +12,14 @@ from glt.data.dataset import digest_of
 from glt.data.name_or_path import dataset_named
 from glt.errors import GltError, unknown_name
 from glt.jobs.setup import SETUP_OPTIONS, set_up
-from glt.plugins.fingerprints import code_fingerprint
+from glt.jobs.unused import OF_ADAM, unused_beside
+from glt.plugins.fingerprints import code_fingerprint, is_code
 from glt.pruning.base import EdgePruner
 from glt.pruning.registry import PrunerSource
 from glt.pruning.rule import rule_of
-from glt.settings import Compressing, names_of, pick
+from glt.settings import OWN_PARTS, Compressing, names_of, pick
 
+OF_TRAINING = (*OF_ADAM, "epochs", "patience", "class_weight", *OWN_PARTS)
 COMPRESS_OPTIONS = [*SETUP_OPTIONS, *names_of(Compressing), "pruner", "pruner_options"]
 
 
@@ -52,11 +53,16 @@ def plan_compression(data: Any, options: Mapping[str, Any]) -> Compression:
     reference = dict(setup.module.state_dict()) if isinstance(setup.model.given, Module) else None
     if saved is not None:
         reference = fitted(saved, setup.module, str(how.checkpoint), setup.model.name)
-    if reference is not None and not setup.dataset.own_split:
-        warnings.warn(
-            "The data has no split, so glt draws one. If the model was trained on some of what is "
-            "now held out, its scores flatter it. Give the split that it was trained with.",
-            stacklevel=3,
+    if reference is not None and not (setup.dataset.own_split or "split_seed" in options):
+        raise GltError(
+            "The model comes trained and the data has no split, so it would be judged on what it "
+            "was trained on. Give the split that it was trained with. If glt drew that split, or "
+            "the model has seen none of this data, say so with --split-seed 0 (split_seed=0)."
+        )
+    if setup.call.more_outputs:
+        raise GltError(
+            f"{setup.model.name} returns several outputs, and a compression keeps only one right. "
+            "Choose it: let forward return that tensor alone, in eval mode at least."
         )
     config = {
         "kind": "compress",
@@ -67,4 +73,11 @@ def plan_compression(data: Any, options: Mapping[str, Any]) -> Compression:
         "checkpoint": reference and saved and f"weights {digest_of(reference)[:16]}",
         "pruner_fingerprint": code_fingerprint(edges.type),
     }
-    return Compression(setup, config, how, pruner, reference)
+    parts = setup.users_parts | ({"pruner": pruner} if is_code(type(pruner)) else {})
+    unused = setup.unused | unused_beside(setup.own)
+    unused.pop("inductive", None)  # which is not the user's choice here
+    if reference is not None and not how.controls:
+        unused |= dict.fromkeys(
+            OF_TRAINING, "the model comes trained, and there is no control to train"
+        )
+    return Compression(setup, config, parts, unused, how, pruner, reference)

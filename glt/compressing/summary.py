@@ -13,7 +13,7 @@ def summarise(plan: Compression, run: Run) -> list[str]:
     lines = [_of_seed(run, seed) for seed in seeds]
     if winners:
         lines.append(on_test(plan, run, winners, "the compressed model", "the reference"))
-    if kept := run.conclusion(seeds[0])["unfollowed"]:
+    if winners and (kept := run.conclusion(seeds[0])["unfollowed"]):
         lines.append(f"These could not be followed, and keep their width: {', '.join(kept)}.")
     command = ["glt", "report", str(run.path)]
     if winners:
@@ -33,11 +33,8 @@ def _of_seed(run: Run, seed: int) -> str:
     before, after = rounds[0], rounds[times["round"]]
     reference = f"the reference's {before['metric']}: {scores_of(before, before)}"
     if after["round"] == 0:
-        return (
-            f"Seed {seed}: no smaller model stays within the tolerance of "
-            f"{run.config['tolerance']:g} ({reference}).\n  Try a wider --tolerance, or more "
-            "--recovery-epochs."
-        )
+        advice = "\n  Try a wider --tolerance, or more --recovery-epochs." * (len(rounds) > 1)
+        return f"Seed {seed}: {run.why_not_smaller(seed)[:-1]} ({reference}).{advice}"
     before_ms, after_ms = times["before_ms"], times["after_ms"]
     text = (
         f"Seed {seed}: {after['units']:,} of {before['units']:,} hidden units and "

@@ -75,6 +75,10 @@ def build_dataset(raw: Unchecked, reading: Reading) -> Dataset:
         own_x=own_x,
         scaling=scaling,
         featureless="x" not in raw.data,
+        scalable=raw.scalable
+        and reading.features == "auto"
+        and "x" in raw.data
+        and data.x.is_floating_point(),
     )
     dataset = (with_links if of_links else with_labels)(graph, raw, reading)
     dataset.data.apply(tensors.in_order)
@@ -106,8 +110,9 @@ def with_links(graph: Dataset, raw: Unchecked, reading: Reading) -> Dataset:
             raise GltError(f"{raw.origin}: node_type needs one number for each node.")
         data.node_type = types.unique(return_inverse=True)[1]
     given = with_given_links(data, raw.data, reading.split_seed, raw.origin, raw.links_recur)
-    data = given or data.update({"split_seed": torch.tensor([reading.split_seed])})
-    return replace(graph, data=data, level="link", target="multilabel", own_split=bool(given))
+    data, count = given or (data.update({"split_seed": torch.tensor([reading.split_seed])}), 0)
+    graph = replace(graph, data=data, level="link", target="multilabel")
+    return replace(graph, own_split=bool(given), fit_non_edges=count)
 
 
 def with_labels(graph: Dataset, raw: Unchecked, reading: Reading) -> Dataset:

@@ -48,6 +48,8 @@ class Dataset:
     featureless: bool = False  # `data.x` only tells the nodes apart
     own_split: bool = True  # it came with the data, and was not drawn
     unlabelled: int = 0  # items with no label
+    scalable: bool = False  # badly scaled features may be scaled
+    fit_non_edges: int = 0  # how many a user's `fit` gets beside the training links
     published: bool = False  # loaded by name, rather than a user's file of that name
 
     @property

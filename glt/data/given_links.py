@@ -18,7 +18,11 @@ from glt.graphs.edges import pair_arcs, pair_keys
 
 WORDS = ("train", "val", "test")
 LABELLED = ("edge_label", "edge_label_index", "pos_edge_label_index")
-SPLITS_LINKS = re.compile(r"(?=.*(train|(?<![a-z])val(?!ue)|test|split))(?=.*(edge|link))")
+SPLITS_LINKS = re.compile(
+    r"(?=.*(edge|link)).*((?<![a-z])|(?<=edge)|(?<=link))"
+    r"(train(ing)?|val(id(ation)?)?|test(ing)?|splits?)(?=edge|link|pos|neg|mask|idx|[^a-z]|$)"
+)
+NO_CLASSES = "glt predicts whether a link exists, not its class or rating."
 GIVE_THREE = "Give the three graphs that RandomLinkSplit returns, as (train, val, test)."
 
 
@@ -43,6 +47,7 @@ def as_one_graph(graphs: Sequence[Data], origin: str) -> Data:
         else:
             pairs, is_link = _labelled_pairs(graph, f"{origin}, {word}")
             links, others = pairs[:, is_link], pairs[:, ~is_link]
+        _check_are_no_edges(others, graphs[2].get("edge_index"), graphs[2].num_nodes, origin)
         data.update({f"{word}_pos_edge_index": links, f"{word}_neg_edge_index": others})
     return data
 
@@ -60,8 +65,8 @@ def holds_split_links(data: Data) -> bool:
 
 def with_given_links(
     graph: Data, given: Data, split_seed: int, origin: str, recur: bool
-) -> Data | None:
-    """The checked `graph` with the split in `given`, or None if that has none."""
+) -> tuple[Data, int] | None:
+    """The checked `graph` with any split in `given`, and its number of training non-edges."""
     nodes = graph.num_nodes
     if not holds_split_links(given):
         per_arc = [
@@ -74,6 +79,7 @@ def with_given_links(
             )
         return None
     train, val, test = parts = _parts(given, nodes, origin)
+    _check_are_no_edges(train.non_edges, graph.edge_index, nodes, origin)
     held_out = [pair_keys(part.links, nodes) for part in (val, test)]
     used = pair_keys(torch.cat([graph.edge_index, train.links], dim=1), nodes)
     leaked = int(torch.isin(torch.cat(held_out), used).sum() + torch.isin(*held_out).sum())
@@ -90,7 +96,19 @@ def with_given_links(
         if number and (part.non_edges is None or not part.non_edges.numel()):
             parts[number] = Part(part.links, non_edges(graph, part.links, known, random, origin))
     # The given non-edges for training were chosen knowing the test links, so they are not used.
-    return with_parts(graph, Part(train.links), *parts[1:])
+    count = 0 if train.non_edges is None else train.non_edges.size(1)
+    return with_parts(graph, Part(train.links), *parts[1:]), count
+
+
+def _check_are_no_edges(pairs: Tensor | None, arcs: Tensor | None, nodes: int, origin: str) -> None:
+    """A few may be, where they were drawn at random."""
+    if pairs is not None and arcs is not None and pairs.numel():
+        are_arcs = torch.isin(pairs[0] * nodes + pairs[1], arcs[0] * nodes + arcs[1])
+        if are_arcs.float().mean() > 0.9:
+            raise GltError(
+                f"{origin}: the pairs with an edge_label of 0 are edges of the graph. {NO_CLASSES} "
+                "Remove edge_label before the split."
+            )
 
 
 def held_out_keys(given: Data, nodes: int, origin: str) -> Tensor:
@@ -134,7 +152,7 @@ def _labelled_pairs(graph: Data, origin: str) -> tuple[Tensor, Tensor]:
     labels = tensor_of(graph, "edge_label", origin).flatten()
     if len(labels) != pairs.size(1):
         raise GltError(f"{origin}: edge_label needs an entry for each pair of edge_label_index.")
-    problem = "is neither 0 nor 1. glt predicts whether a link exists, not its class or rating."
+    problem = f"is neither 0 nor 1. {NO_CLASSES}"
     refuse_any((labels != 0) & (labels != 1), labels, origin, "edge_label", problem)
     return pairs, labels == 1
 

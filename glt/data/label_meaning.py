@@ -60,9 +60,21 @@ def measurement_marks(values: Tensor, origin: str) -> Tensor:
     lowest, rest = distinct[:1], distinct[1:]
     if len(rest) < 2 or float(lowest) not in MARKS:
         return lowest[:0]
-    if lowest == -1 and rest[0] == 0 and (rest == rest.round()).all():
-        raise GltError(
-            f'{origin}: the label -1 could be a measurement, or mean "no label". Say which: '
-            '--unlabelled none or --unlabelled=-1 (in Python, unlabelled="none" or "-1").'
-        )
-    return lowest if rest[0] >= 0 or rest[0] - lowest > rest[-1] - rest[0] else lowest[:0]
+    gap, span = rest[0] - lowest, rest[-1] - rest[0]
+    fits_in = len(rest) <= FEW_CLASSES or gap <= 2 * rest[:6].diff().max()
+    if rest[0] >= 0 and gap <= span and fits_in:
+        raise _ambiguous(int(lowest), "a measurement", origin)
+    return lowest if rest[0] >= 0 or gap > span else lowest[:0]
+
+
+def check_is_no_class(values: Tensor, origin: str) -> None:
+    """-1, 0 and 1 are as often three classes as two and a mark."""
+    if values.unique().tolist() == [-1, 0, 1]:
+        raise _ambiguous(-1, "a class", origin)
+
+
+def _ambiguous(label: int, what: str, origin: str) -> GltError:
+    return GltError(
+        f'{origin}: the label {label} could be {what}, or mean "no label". Say which: --unlabelled '
+        f'none or --unlabelled={label} (in Python, unlabelled="none" or "{label}").'
+    )

@@ -7,7 +7,14 @@ import torch
 from torch import Tensor
 
 from glt.data.dataset import Target
-from glt.data.label_meaning import MARKS, Storage, class_marks, guess_target, measurement_marks
+from glt.data.label_meaning import (
+    MARKS,
+    Storage,
+    check_is_no_class,
+    class_marks,
+    guess_target,
+    measurement_marks,
+)
 from glt.data.limits import LIMITS, check_limit
 from glt.data.tensors import check_finite, refuse_any
 from glt.errors import GltError
@@ -68,6 +75,7 @@ def read_labels(
         return _with_gaps(y, target)
     column = _from_one_hot(y, origin) if y.size(1) > 1 else y[:, 0]
     if guess_marks:
+        check_is_no_class(_present(column[seen]), origin)
         marks = class_marks(_present(column[seen]))
         only_tested = ~seen & (column < 0) & (_present(_without(column, marks)[seen]) >= 0).all()
         column = _without(column, marks).masked_fill(only_tested, torch.nan)

@@ -1,31 +1,38 @@
 """Scaling of feature columns that default training settings could not learn from."""
 
+from collections.abc import Iterable
+
 import scipy.sparse
 import torch
 from torch import Tensor
 
-from glt.graphs.features import blocks, csr, from_scipy, map_rows, to_scipy
+from glt.graphs.features import blocks, csr, from_scipy, map_rows, rows_of, to_scipy
 
 LARGEST = 10.0
 SMALLEST = 0.01
 
 
-def find_scaling(x: Tensor) -> Tensor | None:
-    """Each column's `[shift, scale]`, or None if all is well scaled.
+def find_scaling(x: Tensor, rows: Tensor | None = None) -> Tensor | None:
+    """Each column's `[shift, scale]`, or None if all is well scaled in these `rows`.
 
     Mostly non-zero columns are standardised. The others are only divided by their largest
     magnitude, so zeros stay zeros. Columns of 0 and 1 never change.
     """
-    low, high, non_zero, ones = _of_sparse_columns(x) if x.is_sparse_csr else _of_columns(x)
+    if rows is not None and x.is_sparse_csr:
+        x, rows = rows_of(x, rows.nonzero().flatten()), None
+    count = len(x) if rows is None else int(rows.sum())
+    low, high, non_zero, ones = (
+        _of_sparse_columns(x) if x.is_sparse_csr else _of_columns(blocks(x, rows))
+    )
     peak = torch.maximum(-low, high)
-    dense = (non_zero > len(x) / 2) & (ones < non_zero) & (low < high)
+    dense = (non_zero > count / 2) & (ones < non_zero) & (low < high)
     chosen: Tensor | slice = dense
     if x.is_sparse_csr:
         x, chosen = torch.from_numpy(to_scipy(x)[:, dense.numpy()].toarray()), slice(None)
-    sums = [rows[:, chosen].double().sum(dim=0) for rows in blocks(x)]
-    mean = torch.stack(sums).sum(dim=0) / len(x)
-    squares = [(rows[:, chosen].double() - mean).square_().sum(dim=0) for rows in blocks(x)]
-    spread = (torch.stack(squares).sum(dim=0) / len(x)).sqrt()
+    sums = [own[:, chosen].double().sum(dim=0) for own in blocks(x, rows)]
+    mean = torch.stack(sums).sum(dim=0) / count
+    squares = [(own[:, chosen].double() - mean).square_().sum(dim=0) for own in blocks(x, rows)]
+    spread = (torch.stack(squares).sum(dim=0) / count).sqrt()
 
     narrow = (spread < SMALLEST).any() or (spread < mean.abs() / 20).any()
     if not (narrow or peak.max() > LARGEST or 0 < peak.max() < SMALLEST):
@@ -36,10 +43,10 @@ def find_scaling(x: Tensor) -> Tensor | None:
     return scaling
 
 
-def _of_columns(x: Tensor) -> tuple[Tensor, ...]:
+def _of_columns(parts: Iterable[Tensor]) -> tuple[Tensor, ...]:
     """Of each, the least and greatest value, and how many are not 0, and how many are 1."""
     each = []
-    for rows in blocks(x):
+    for rows in parts:
         rows = rows if rows.is_floating_point() else rows.double()
         each.append((*rows.aminmax(dim=0), rows.count_nonzero(dim=0), (rows == 1).sum(dim=0)))
     low, high, non_zero, ones = map(torch.stack, zip(*each, strict=True))

@@ -58,7 +58,9 @@ def build_typed(raw: Unchecked, reading: Reading) -> Dataset:
     for number, (relation, store) in enumerate(stores.items()):
         data.update(_of_relation(number, store, f"{origin}, {' '.join(relation)}"))
     task = _with_node_labels if isinstance(schema.target, str) else _with_link_split
-    dataset = task(Dataset(raw.name, data), graphs, raw, reading)
+    dataset = task(
+        Dataset(raw.name, data, scalable=reading.features == "auto"), graphs, raw, reading
+    )
     dataset.data.contiguous()
     return dataset
 
@@ -144,7 +146,9 @@ def _with_link_split(
     data, schema, origin = graph.data, graph.data.schema, raw.origin
 
     def flat_pairs(store: Data) -> Data:
-        own = {key: store[key] for key in (*link_marks(store), *SPLITS) if key in store}
+        own = {
+            key: store[key] for key in (*link_marks(store), *SPLITS, "edge_index") if key in store
+        }
         for key in [key for key in own if key.endswith("_index")]:
             pairs = _arcs(store, schema.target, schema.counts, key, origin)
             own[key] = pairs + schema.offsets(schema.target, pairs)

@@ -54,11 +54,13 @@ def count_non_zeros(x: Tensor) -> int:
     return int((x.values() if x.is_sparse_csr else x).count_nonzero())
 
 
-def blocks(x: Tensor) -> Iterator[Tensor]:
-    """Dense rows, in order."""
+def blocks(x: Tensor, mask: Tensor | None = None) -> Iterator[Tensor]:
+    """Dense rows, in order: all, or those of the `mask`."""
     step = max(1, BLOCK // max(1, x.shape[1:].numel()))
     for first in range(0, len(x), step):
-        yield rows_of(x, slice(first, first + step)).to_dense()
+        rows = rows_of(x, own := slice(first, first + step)).to_dense()
+        if mask is None or mask[own].any():
+            yield rows if mask is None else rows[mask[own]]
 
 
 def map_rows(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:

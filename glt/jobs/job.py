@@ -2,17 +2,21 @@
 
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TextIO
+from typing import Any, ClassVar, NamedTuple, TextIO, TypeVar
 
 import torch
 from tqdm import tqdm
 
 from glt.jobs.setup import Setup
+from glt.jobs.unused import Unused, given_in_vain, refusal
+from glt.plugins.held import edited, held_values
+from glt.runs.config import read_config
 from glt.runs.folder import Folder, open_store
+from glt.runs.migrations import with_format_1_classes
 from glt.runs.records import has_work, required_keys
 from glt.runs.run import Run
 from glt.runs.store import Store
@@ -36,7 +40,14 @@ class Job(ABC):
 
     setup: Setup
     config: dict[str, Any]
+    users_parts: dict[str, Any]  # their own model, pruners and functions, by role
+    unused: Unused
     knows_its_length: ClassVar[bool] = True
+
+    def __post_init__(self) -> None:
+        self.config["unused"] = sorted(self.unused)
+        if held := held_values(self.users_parts):
+            self.config["held"] = held
 
     @property
     @abstractmethod
@@ -46,6 +57,9 @@ class Job(ABC):
     @abstractmethod
     def run_seed(self, seed: int, store: Store) -> Iterator[Step]:
         """Put the records that `store` lacks."""
+
+
+J = TypeVar("J", bound=Job)
 
 
 @contextmanager
@@ -59,26 +73,45 @@ def running(progress: bool) -> Iterator[None]:
         announce_compiling(False)
 
 
-def carry_out(job: Job, out: str | Path | None, progress: bool, say: TextIO | None = None) -> Run:
-    store = open_store(out, job.config, job.setup.dataset)
-    if progress:
-        first = task_for(job.setup.dataset, job.setup.seeds[0])
-        print(describe(first), file=say or sys.stderr, flush=True)
-    store.write_tables()
-    work(job, store, progress)
-    return finish(store)
+def run_job(
+    plan: Callable[[Any, Any], J],
+    data: Any,
+    options: Mapping[str, Any],
+    out: str | Path | None | Callable[..., Path],
+    progress: bool,
+    say: TextIO | None = None,
+) -> tuple[J, Run]:
+    """Plan a job, and start or resume it. `out` may be a function of the job's `words`."""
+    with running(progress):
+        job = plan(data, options)
+        if in_vain := given_in_vain(options, job.unused):
+            raise refusal(in_vain[0], job.unused)
+        out = out(*job.words) if callable(out) else out
+        if out is not None and (folder := Path(out).expanduser()).joinpath("config.json").is_file():
+            older = with_format_1_classes(job.setup.dataset, read_config(folder))
+            job = plan(older, options) if older else job
+        store = open_store(out, job.config, job.setup.dataset)
+        if progress:
+            first = task_for(job.setup.dataset, job.setup.seeds[0])
+            print(describe(first), file=say or sys.stderr, flush=True)
+        store.write_tables()
+        work(job, store, progress)
+        return job, finish(store)
 
 
 def work(job: Job, store: Store, progress: bool) -> None:
     keys = {seed: required_keys(job.config, seed) for seed in job.setup.seeds}
     compiled = STOPWATCH.seconds
-    with tqdm(
-        desc=" ".join(job.words),
-        total=sum(map(len, keys.values())) if job.knows_its_length else None,
-        initial=sum(key in store for own in keys.values() for key in own),
-        unit="step",
-        disable=not progress,
-    ) as bar:
+    with (
+        _noting_logs(job, store),
+        tqdm(
+            desc=" ".join(job.words),
+            total=sum(map(len, keys.values())) if job.knows_its_length else None,
+            initial=sum(key in store for own in keys.values() for key in own),
+            unit="step",
+            disable=not progress,
+        ) as bar,
+    ):
         for seed in store.claim_each(job.setup.seeds):
             if has_work(store, job.config, seed):
                 for status, remark in job.run_seed(seed, store):
@@ -93,6 +126,16 @@ def work(job: Job, store: Store, progress: bool) -> None:
                             bar.last_print_t + pause,
                         )
                     bar.update()
+
+
+@contextmanager
+def _noting_logs(job: Job, store: Store) -> Iterator[None]:
+    """A value that the user's code changes while it trains is a log, and no setting."""
+    try:
+        yield
+    finally:
+        if logs := edited(job.config.get("held", {}), held_values(job.users_parts)):
+            store.amend("held", dict.fromkeys(logs))
 
 
 def finish(store: Store) -> Run:

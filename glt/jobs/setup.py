@@ -1,5 +1,6 @@
 """The data, model, training settings and seeds that searches and evaluations both start from."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
@@ -8,6 +9,7 @@ from typing import Any
 from torch.nn import Module
 
 from glt.data.dataset import Dataset, digest_of
+from glt.data.rescaling import as_scaled
 from glt.data.sources import load_dataset
 from glt.engines.base import Model
 from glt.engines.choice import ENGINES, choose_engine
@@ -22,10 +24,13 @@ from glt.graphs.attributes import (
     counted_by_arcs,
     keys_under,
 )
+from glt.graphs.typed import as_pyg
 from glt.jobs.sampling_defaults import sampling_defaults
+from glt.jobs.unused import Unused, unused_for
 from glt.models.builtin import MODELS
 from glt.models.calling import DATA, Call
 from glt.models.messages import UnscorableEdges
+from glt.plugins.callables import names_in
 from glt.plugins.fingerprints import machine, module_fingerprint, portable_module_fingerprint
 from glt.plugins.own_training import OwnTraining, own_training
 from glt.sampling.whole import WholeGraph
@@ -34,9 +39,15 @@ from glt.shortcuts.quickened import SHORTCUTS
 from glt.tasks.base import Task
 from glt.tasks.choice import task_for
 from glt.training.cost import Cost, measure
+from glt.training.fit_check import checked_fit
 from glt.training.inductive import InductiveTrial
 from glt.training.layer_check import safe_layer_shortcuts
-from glt.training.model_checks import check_reads_graph, check_takes_other_numbers, why_unscorable
+from glt.training.model_checks import (
+    check_reads_graph,
+    check_repeats,
+    check_takes_other_numbers,
+    why_unscorable,
+)
 from glt.training.model_source import ModelSource
 from glt.training.probe import Probe
 from glt.training.room import check_fits
@@ -68,7 +79,24 @@ class Setup:
         """With the shortcuts of the `run` that it continues, so that all its seeds draw alike."""
         shortcuts = tuple(s for s in self.config["shortcuts"] if s in run.get("shortcuts", ()))
         kind = InductiveTrial if self.training.inductive else Trial
-        return kind(self.model, dataset or self.dataset, self.training, seed, self.own, shortcuts)
+        dataset, own = as_scaled(dataset or self.dataset, run, seed), self.own
+        if own.fit:
+            own = own._replace(fit=checked_fit(own.fit, self._as_the_user_has_it))
+        return kind(self.model, dataset, self.training, seed, own, shortcuts)
+
+    def _as_the_user_has_it(self) -> Any:
+        own_x = self.dataset.own_x
+        return as_pyg(copy.copy(self.dataset.data).update({} if own_x is None else {"x": own_x}))
+
+    @property
+    def unused(self) -> Unused:
+        return unused_for(self.task, self.training)
+
+    @property
+    def users_parts(self) -> dict[str, Any]:
+        """By role. The model is a copy, which holds what a factory gave it."""
+        parts = {role: part for role, part in self.own._asdict().items() if part is not None}
+        return parts if self.model.built_in else parts | {"model": self.module}
 
     def check_reads_graph(self) -> None:
         if not self.model.built_in:
@@ -99,6 +127,8 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
     module = model.build(task, training, seed=0)
     probe, call = model.called(module, task, training)
     _check_features(task, call)
+    if not model.built_in:
+        check_repeats(module, call, probe)
     loses_nodes = training.inductive and isinstance(probe.sampler, WholeGraph)
     if (loses_nodes or training.fanout) and not model.built_in:
         check_takes_other_numbers(module, call, probe)
@@ -112,6 +142,15 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
         "seeds": seeds,
     }
     config |= own.config | _inputs(dataset, call)
+    if (
+        dataset.scalable
+        and dataset.level != "link"
+        and (training.inductive or task.holds_out_graphs)
+    ):
+        config["scaled_without_held_out"] = True
+    if own.fit and dataset.level == "link":
+        dataset = _with_non_edges_for(own.fit, dataset, task)
+        config |= {"fit_non_edges": dataset.fit_non_edges} if dataset.fit_non_edges else {}
     runnable, engine = Model(module, model.built_in, call), ENGINES[training.engine]
     found = () if training.as_written else _shortcuts(runnable, probe, training)
     config["shortcuts"] = list(found if engine.runs_the_module else ())
@@ -133,6 +172,13 @@ def _shortcuts(model: Model, probe: Probe, training: Training) -> tuple[str, ...
     if not training.fanout:
         return found
     return found + safe_layer_shortcuts(model._replace(shortcuts=found), probe, training)
+
+
+def _with_non_edges_for(fit: Any, dataset: Dataset, task: Task) -> Dataset:
+    """Where glt draws the split, only a `fit` that reads `edge_label` can tell them from links."""
+    if dataset.own_split or not {"edge_label", "neg_edge_label_index"} & names_in(fit):
+        return dataset
+    return replace(dataset, fit_non_edges=int(task.data.train_mask.sum()))
 
 
 def _check_features(task: Task, call: Call) -> None:

@@ -38,6 +38,7 @@ class Call:
     sigmoid: bool = False  # it returns probabilities
     reads_labels: bool = False
     pairs_in_data: bool = False
+    more_outputs: bool = False  # it returns other tensors too, which glt neither trains nor scores
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -71,14 +72,25 @@ class Call:
 
     def run(self, model: Module, args: list[Any], keywords: dict[str, Any], batch: Batch) -> Any:
         try:
-            with self.eagerly():
-                return _output_in(getattr(model, self.method)(*args, **keywords), batch)
+            return _output_in(self.returned(model, args, keywords), batch)
+        except ValueError as error:
+            if "more than 1 value per channel" not in str(error):
+                raise
+            raise GltError(
+                f"A batch norm of {type(model).__name__} got a single row to train on, as it may "
+                "from a rare node type or a small batch. Use PyG's BatchNorm(channels, "
+                "allow_single_element=True), or a LayerNorm."
+            ) from error
         except (RuntimeError, IndexError) as error:
             if len(batch.edge_of_arc):
                 raise
             raise NeedsEdges(
                 f"{type(model).__name__} fails on a graph with no edges ({error}). Prune fewer."
             ) from error
+
+    def returned(self, model: Module, args: list[Any], keywords: dict[str, Any]) -> Any:
+        with self.eagerly():
+            return getattr(model, self.method)(*args, **keywords)
 
     def eagerly(self) -> AbstractContextManager[Any]:
         """Compiled code skips PyG's hooks, and would compile again for every pruned graph."""
@@ -131,6 +143,15 @@ def _output_in(returned: Any, batch: Batch) -> Any:
     if schema and not isinstance(schema.target, str):
         return schema.joined(dict(returned))
     return returned[schema.target if schema else output_key(returned)]
+
+
+def count_outputs(returned: Any, typed: bool) -> int:
+    """The tensors of real numbers. A dict by node type is one output."""
+    if isinstance(returned, Mapping):
+        return 1 if typed else count_outputs(list(returned.values()), typed)
+    if isinstance(returned, tuple | list):
+        return sum(count_outputs(part, typed) for part in returned)
+    return int(isinstance(returned, Tensor) and returned.is_floating_point())
 
 
 def output_key(returned: Mapping[Any, Any]) -> Any:

@@ -25,10 +25,7 @@ from glt.plugins.fingerprints import (
 def callable_fingerprint(
     thing: Any, of_code: Callable[..., str | None] = code_fingerprint
 ) -> str | None:
-    """Of a function, a `partial` or an object: its code, and the numbers that it holds or names.
-
-    Lists and dicts are left out, since a training often logs to them.
-    """
+    """Of a function, a `partial` or an object: its code, and the numbers that it holds or names."""
     code, held = _parts_of(thing)
     for function, _, _ in list(reached(code)):
         if isinstance(function, FunctionType):
@@ -82,6 +79,12 @@ def _numbers_in(value: Any) -> Any:
     if is_loss or isinstance(value, Namespace | SimpleNamespace):
         return type(value).__name__, _numbers_in(_settings_of(value))
     return value if isinstance(value, CONSTANTS) else None
+
+
+def names_in(thing: Any) -> set[str]:
+    """The attributes and variables that its code, and the user's code that it calls, name."""
+    code = (own for part, own, _ in reached(_parts_of(thing)[0]) if isinstance(part, FunctionType))
+    return {name for steps in code for _, name in steps if isinstance(name, str)}
 
 
 def ignores_argument(function: Any, place: int) -> bool:

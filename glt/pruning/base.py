@@ -24,6 +24,10 @@ class Pruner:
     removes = True
     #: It chooses among all edges or weights of the dense model, so pruned ones may return.
     regrows = False
+    #: It trains or differentiates the model for itself, and so reads `lr`, `epochs` or the loss.
+    trains = False
+    #: It calls `state.learned_masks`, and so reads `s1` and `s2`.
+    learns_masks = False
 
     def refusal(self, task: Task) -> str | None:
         """Why it cannot prune for this task, if it cannot."""

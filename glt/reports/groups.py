@@ -1,7 +1,9 @@
 """Which runs may be compared, which may be pooled, and labels that say what differs."""
 
+import hashlib
 import json
 import warnings
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -21,6 +23,7 @@ SETUP += [
     *names_of(Reading, Training),
     "inputs_fingerprint",
     "x_as_given",
+    "fit_non_edges",
     "checkpoint",
     "metric_fingerprint",
 ]
@@ -133,8 +136,10 @@ class Panel:
 
 def panels_of(runs: Sequence[Run]) -> list[Panel]:
     # How the data was read only describes it. Its fingerprint says whether it is the same.
-    groups = group_by(runs, lambda run: _setup(run.config) | dict.fromkeys(names_of(Reading)))
-    setups = [_setup(group[0].config) for group in groups]
+    edits = _edits(runs, of_pruners=False)
+    setup_of = {run: _setup(run.config) | edits[run] for run in runs}
+    groups = group_by(runs, lambda run: setup_of[run] | dict.fromkeys(names_of(Reading)))
+    setups = [setup_of[group[0]] for group in groups]
     panels = []
     for group, setup in zip(groups, setups, strict=True):
         alike = [s for s in setups if all(s[k] == setup[k] for k in ("kind", "dataset", "model"))]
@@ -151,8 +156,9 @@ def group_by(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
 
 
 def _series_of(runs: list[Run]) -> list[Series]:
-    groups = group_by(runs, lambda run: _method(run.config))
-    methods = [_method(group[0].config) for group in groups]
+    edits = _edits(runs, of_pruners=True)
+    groups = group_by(runs, lambda run: _method(run.config) | edits[run])
+    methods = [_method(group[0].config) | edits[group[0]] for group in groups]
     series = []
     for group, method in zip(groups, methods, strict=True):
         name, config = method.get("pruner", ""), group[0].config
@@ -182,6 +188,22 @@ def details_across(panels: list[Panel], series: Series) -> str:
     keys = [key for panel in panels for key in _differing(kin(panel))]
     keys += [key for key in across if key not in by_dataset]
     return _describe(method, [key for key in dict.fromkeys(keys) if key in method])
+
+
+def _edits(runs: Sequence[Run], of_pruners: bool) -> dict[Run, Config]:
+    """For each run, the digests of those values in the user's code on which the runs disagree."""
+    held = {run: run.config.get("held", {}) for run in runs}
+    digests = defaultdict(set)
+    for name, digest in (entry for own in held.values() for entry in own.items()):
+        if name.partition(":")[0].endswith("pruner") == of_pruners:
+            digests[name].add(digest)
+    names = [name for name, own in digests.items() if len(own) > 1 and None not in own]
+
+    def digest_of(own: Config) -> Config:
+        values = repr([own.get(name) for name in names]).encode()
+        return {"settings_fingerprint": hashlib.sha256(values).hexdigest()} if names else {}
+
+    return {run: digest_of(own) for run, own in held.items()}
 
 
 def _setup(config: Config) -> Config:

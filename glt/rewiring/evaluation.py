@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from glt.errors import GltError, unknown_name
-from glt.jobs.job import Job, Step, carry_out, running
+from glt.jobs.job import Job, Step, run_job
 from glt.jobs.setup import SETUP_OPTIONS, set_up
+from glt.jobs.unused import unused_beside
 from glt.reports.comparison import at_chance
 from glt.rewiring.rewired import NONE, Variant, cached_flips, rewired_dataset
 from glt.runs.records import rewiring_key
@@ -76,8 +77,7 @@ def evaluate(
     `rewire` names the methods, and `edges` the numbers of flips to try, in each graph. The other
     options are those of `glt evaluate`, with underscores. Without `out` nothing is written.
     """
-    with running(progress):
-        run = carry_out(plan_evaluation(data, options), out, progress)
+    _, run = run_job(plan_evaluation, data, options, out, progress)
     if remark := at_chance([run]):
         warnings.warn(remark, stacklevel=2)
     return run
@@ -113,7 +113,8 @@ def plan_evaluation(data: Any, options: Mapping[str, Any]) -> Evaluation:
     variants = [Variant(NONE, 0), *(Variant(method, n) for method in methods for n in counts)]
     config = {"kind": "evaluate", **setup.config, "rewire": [NONE, *methods], "edges": counts}
     config["parameters"] = sum(weight.numel() for weight in setup.module.parameters())
-    return Evaluation(setup, config | how, variants)
+    unused = setup.unused | unused_beside(setup.own)
+    return Evaluation(setup, config | how, setup.users_parts, unused, variants)
 
 
 def _rewiring_options(options: Mapping[str, Any], methods: list[str]) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from glt.errors import GltError
+from glt.plugins.held import edited
 from glt.runs.identity import GROWING, WINNER_RULE, Config, defaults, differences, digest
 from glt.runs.migrations import upgraded
 from glt.runs.record_file import damaged
@@ -18,6 +19,7 @@ HINTS = {
     "pruner_fingerprint": " (its code was edited)",
     "model_fingerprint": " (in code, shape or initial weights)",
     "inputs_fingerprint": " (the data's further attributes that the model takes)",
+    "fit_non_edges": " (before 0.3, fit got no non-edges to train on)",
     "edge_rate": " (a target sparsity and the rounds set the rate)",
 }
 
@@ -69,6 +71,9 @@ def extension(stored: Config, wanted: Config, folder: Path) -> Config:
             + HINTS.get(key, "")
             for key in changed
         )
+        if changed == ["held"]:
+            names = "; ".join(edited(stored["held"], wanted["held"])[:3])
+            said = f"a value in your code is different ({names})"
         raise GltError(
             f"{folder} holds a run with other settings: {said}. "
             "Repeat its settings to continue it, or choose another out."

@@ -9,6 +9,7 @@ import json
 from dataclasses import fields
 from typing import Any
 
+from glt.plugins.held import edited
 from glt.pruning.penalties import Penalties
 from glt.settings import Compressing, Pruning, Reading, Training, names_of
 
@@ -17,7 +18,15 @@ Config = dict[str, Any]
 GROWING = ("seeds", "rewire", "edges")
 # How much of a run is wanted and how it is judged, or notes on it. None changes a result.
 STAMPS = ("format_version", "run_id", "versions", "portable")
-NOTES = (*STAMPS, "shortcuts", "parameters", "val_errors")
+NOTES = (
+    *STAMPS,
+    "shortcuts",
+    "parameters",
+    "val_errors",
+    "scaled_without_held_out",
+    "held",
+    "unused",
+)
 WINNER_RULE = ("tolerance", "confidence")
 EXTENT = (*GROWING, "controls", *WINNER_RULE, *NOTES)
 # The rates stand for the targets, and the data's fingerprint for how it was read.
@@ -48,7 +57,12 @@ def differences(stored: Config, wanted: Config) -> list[str]:
         return ["kind"]
     there, here = identity(stored), identity(wanted)
     changed = [key for key in here | there if there.get(key) != here.get(key)]
-    return [key for key in changed if not _same_source(stored, wanted, key)]
+    # Earlier releases took, and stored, options that had no effect.
+    changed = [
+        key for key in changed if key.removesuffix("_fingerprint") not in wanted.get("unused", ())
+    ]
+    changed = [key for key in changed if not _same_source(stored, wanted, key)]
+    return changed or (["held"] if edited(stored.get("held", {}), wanted.get("held", {})) else [])
 
 
 def _same_source(stored: Config, wanted: Config, key: str) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from glt.data.dataset import Dataset
+from glt.data.rescaling import as_scaled
 from glt.errors import GltError
 from glt.runs.config import read_config
 from glt.runs.folder import Folder
@@ -117,12 +118,21 @@ class Run:
     def _compressed(self, reference: Row, tried: list[Row]) -> Row:
         accepted = [row for row in tried if row["accepted"]]
         if not accepted and self.is_finished(reference["seed"]):
-            warnings.warn(
-                f"For seed {reference['seed']}, no smaller model stays within the tolerance of "
-                f"{self.config['tolerance']:g}. This is the reference itself.",
-                stacklevel=3,
-            )
+            seed = reference["seed"]
+            message = f"For seed {seed}, {self.why_not_smaller(seed)} This is the reference itself."
+            warnings.warn(message, stacklevel=3)
         return [reference, *accepted][-1]
+
+    def why_not_smaller(self, seed: int) -> str:
+        """Of a compression that accepted no round."""
+        causes = []
+        if len(self.rounds(seed)) > 1:
+            causes.append(
+                f"no smaller model stays within the tolerance of {self.config['tolerance']:g}"
+            )
+        if layers := self.conclusion(seed)["unfollowed"]:
+            causes.append(f"glt cannot narrow the layers {', '.join(layers)}")
+        return f"{', and '.join(causes) or 'the model has no hidden units that glt can remove'}."
 
     def is_finished(self, seed: int) -> bool:
         return is_finished(self._store, self.config | {"controls": False}, seed)
@@ -149,7 +159,8 @@ class Run:
                 if result.info["round"] == row["round"]
                 else None
             )
-        parts = (masks.edges, masks.weights, initial, trained, self.config, self.dataset)
+        dataset = as_scaled(self.dataset, self.config, row["seed"])
+        parts = (masks.edges, masks.weights, initial, trained, self.config, dataset)
         return Ticket(row, *parts, narrowing, program)
 
 

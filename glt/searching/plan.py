@@ -7,7 +7,8 @@ from typing import Any
 
 from glt.errors import GltError, unknown_name
 from glt.jobs.setup import SETUP_OPTIONS, Setup, set_up
-from glt.plugins.fingerprints import code_fingerprint, machine, source_fingerprint
+from glt.jobs.unused import Unused, unused_beside
+from glt.plugins.fingerprints import code_fingerprint, is_code, machine, source_fingerprint
 from glt.pruning.base import EdgePruner, Pruner, WeightPruner
 from glt.pruning.penalties import PUBLISHED, Penalties
 from glt.pruning.registry import PrunerSource
@@ -83,7 +84,26 @@ def plan_search(data: Any, options: Mapping[str, Any]) -> Search:
             "pruner_fingerprint": source_fingerprint(edges.type, weights.type),
         }
         config["portable"] = config.get("portable", {}) | source
-    return Search(setup, config, pruning, penalties, edge_pruner, weight_pruner)
+    pruners = {"pruner": edge_pruner, "weight_pruner": weight_pruner}
+    parts = setup.users_parts | {role: p for role, p in pruners.items() if is_code(type(p))}
+    unused = _unused(setup, edge_pruner, weight_pruner)
+    return Search(setup, config, parts, unused, pruning, penalties, edge_pruner, weight_pruner)
+
+
+def _unused(setup: Setup, edges: Pruner, weights: Pruner) -> Unused:
+    unused = setup.unused
+    if not edges.removes:
+        unused |= dict.fromkeys(
+            ("edge_rate", "graph_sparsity", "prune_at_init"), "no edge is pruned"
+        )
+    if not weights.removes:
+        unused |= dict.fromkeys(("weight_rate", "weight_sparsity"), "no weight is pruned")
+    if not any(is_code(type(pruner)) for pruner in (edges, weights)):  # a user's may do anything
+        if not (edges.learns_masks or weights.learns_masks):
+            unused |= dict.fromkeys(("s1", "s2"), "neither pruner learns masks")
+        if not (edges.trains or weights.trains):
+            unused |= unused_beside(setup.own)
+    return unused
 
 
 def _pruners(

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from glt.jobs.job import carry_out, running
+from glt.jobs.job import run_job
 from glt.runs.run import Run
 from glt.searching.plan import plan_search
 
@@ -17,5 +17,4 @@ def search(
     `glt search`, with underscores; `model`, `pruner` and `weight_pruner` also take objects.
     Without `out` nothing is written.
     """
-    with running(progress):
-        return carry_out(plan_search(data, options), out, progress)
+    return run_job(plan_search, data, options, out, progress)[1]

@@ -103,6 +103,8 @@ class _Method:
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if torch.compiler.is_compiling():
             return getattr(type(self.layer), self.name)(self.layer, *args, **keywords)
+        if self.name == "forward":
+            self.shared.memo.enter(self.layer)
         result = self.function(self.layer, *args, **keywords)
         return result if self.name == "message" else made(result)
 

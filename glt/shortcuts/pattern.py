@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from glt.shortcuts import kernels
-from glt.system.memo import mark_of
+from glt.system.memo import is_private, mark_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 NARROW = 4
@@ -130,7 +130,7 @@ class Pattern:
     def _sorted(self, values: Tensor) -> Tensor:
         if (order := self._by_row[0]) is None:
             return values.detach()
-        if values.requires_grad:
+        if values.requires_grad or not is_private(values):
             return values.detach().index_select(0, order)
         if (mark := mark_of(values)) != (last := self._last_sorted)[0]:
             last = self._last_sorted = mark, values, values.index_select(0, order)

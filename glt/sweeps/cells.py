@@ -13,6 +13,7 @@ from glt.data.download import resolve_root
 from glt.data.sources import load_dataset
 from glt.errors import GltError
 from glt.jobs.job import Job
+from glt.jobs.unused import Unused, given_in_vain, refusal
 from glt.plugins.loading import names_a_file
 from glt.runs.config import read_config
 from glt.runs.folder import check_continues
@@ -37,6 +38,8 @@ def plan_cells(file: Path, out: Path) -> list[tuple[Cell, Dataset]]:
     datasets: dict[str, Dataset] = {}
     cells: dict[str, tuple[Cell, Dataset]] = {}
     first_in: dict[Path, Cell] = {}
+    used: set[str] = set()  # an option that all cells share may be meant for only some
+    unused: Unused = {}
     for given in grid:
         options = for_a_trained_model(given["data"], given)
         try:
@@ -49,9 +52,14 @@ def plan_cells(file: Path, out: Path) -> list[tuple[Cell, Dataset]]:
             varied = [k for k in given if any(other.get(k) != given[k] for other in grid)]
             where = ", ".join(f"{key} = {given[key]!r}" for key in varied)
             raise GltError(f"In {file}{where and f', with {where}'}: {error}") from error
+        in_vain = given_in_vain(given, job.unused)
+        used |= given.keys() - {*in_vain}
+        unused |= {key: job.unused[key] for key in in_vain}
         cell = Cell(_folder_for(job, out, stored), source, options, job.config)
         _check_distinct(first_in.setdefault(cell.path, cell), cell)
         cells.setdefault(json.dumps(job.config), (cell, dataset))
+    if in_vain := sorted(unused.keys() - used):
+        raise GltError(f"In {file}: {refusal(in_vain[0], unused)}")
     _check_out(out, [cell for cell, _ in cells.values()])
     return list(cells.values())
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -12,8 +13,9 @@ from torch.nn import Module
 from torch_geometric.data import Data, HeteroData
 
 from glt.data.dataset import SPLITS, Dataset
-from glt.data.link_split import split_for_seed
+from glt.data.link_split import non_edges, split_for_seed
 from glt.errors import GltError
+from glt.graphs.edges import pair_arcs
 from glt.graphs.typed import schema_of
 from glt.objectives.base import Objective
 from glt.objectives.multi_label import MultiLabel
@@ -22,6 +24,7 @@ from glt.sampling.links import LinkSampler, decode
 from glt.sampling.neighbour_links import NeighbourLinkSampler
 from glt.settings import Training
 from glt.shortcuts.pair_dots import pair_dots
+from glt.system.randomness import derive_seed
 from glt.tasks.base import Task
 
 EMBEDDING = 64
@@ -99,7 +102,24 @@ class Links(Task):
         return super().for_users(data)
 
     def for_fit(self, data: Data) -> Any:
-        return self.for_users(self.for_pruners(data))
+        """As `RandomLinkSplit` gives its first graph, with or without `split_labels`."""
+        data = self.for_pruners(data)
+        links = data.edge_label_index.cpu()
+        like = links[:, torch.arange(self.dataset.fit_non_edges) % links.size(1)]
+        known = pair_arcs(torch.cat([self.data.edge_index, links], dim=1), data.num_nodes).edges
+        random = np.random.RandomState(derive_seed(self.seed, "non-edges for fit"))
+        others = (
+            non_edges(self.data, like, known, random, self.dataset.name) if like.numel() else like
+        )
+        is_link = torch.arange(links.size(1) + others.size(1)) < links.size(1)
+        items = {split: torch.full_like(is_link, split == "train_mask") for split in SPLITS}
+        items |= {"y": is_link.float(), "edge_label_index": torch.cat([links, others], dim=1)}
+        given = self.for_users(data.update(items).to(data.x.device))
+        store = given[self.output_key] if self.output_key else given
+        for kind, own in (("pos", is_link), ("neg", ~is_link)):
+            store[f"{kind}_edge_label_index"] = store.edge_label_index[:, own]
+            store[f"{kind}_edge_label"] = store.edge_label[own]
+        return given
 
     @property
     def as_given(self) -> Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]:

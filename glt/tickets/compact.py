@@ -53,8 +53,6 @@ class _Inputs:
         self.other_type = (
             torch.double if is_single and not hasattr(module, "feature_scaling") else None
         )
-        self._last: list[Tensor] = []
-        self._now: list[Tensor] = []
 
     def __call__(self, module: Module, args: Any, keywords: Any) -> Any:
         if self.own_graph and len(args) + len(keywords) == 1:
@@ -66,7 +64,6 @@ class _Inputs:
         if torch.compiler.is_compiling():
             return args, keywords
         self.quickened.shared.memo.next_pass()
-        self._last, self._now = self._now, []
         first = args[0] if args else keywords.get("x")
         return map_tensors(lambda tensor: self._prepared(tensor, tensor is first), (args, keywords))
 
@@ -83,7 +80,7 @@ class _Inputs:
             return self._by_its_non_zeros(
                 tensor.float() if tensor.dtype == self.other_type else tensor
             )
-        return self._as_known(tensor)
+        return self.quickened.shared.memo.private(tensor)  # compared once, and not by each layer
 
     def _by_its_non_zeros(self, x: Tensor) -> Tensor:
         pays = x.size(1) >= NARROWEST and self.widths.get(x.size(1), 0) >= WIDE_ENOUGH
@@ -96,10 +93,3 @@ class _Inputs:
         places = [torch.from_numpy(part.astype("int64")) for part in (starts, columns)]
         pattern = Pattern.of_csr(places[0], places[1], x.size(1))
         return SparseRows(pattern, torch.from_numpy(values), x)
-
-    def _as_known(self, tensor: Tensor) -> Tensor:
-        """Our copy of the last call's, if it is equal, so that a graph is prepared only once."""
-        same_kind = (t for t in self._last if (t.dtype, t.device) == (tensor.dtype, tensor.device))
-        known = next((t for t in same_kind if t.equal(tensor)), None)
-        self._now.append(known := tensor.clone() if known is None else known)
-        return known

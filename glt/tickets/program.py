@@ -2,10 +2,14 @@
 
 import io
 import logging
+import operator
+import sys
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -22,6 +26,8 @@ from glt.graphs.typed import schema_of
 from glt.models.calling import DATA, Call
 from glt.system.threads import one_at_a_time
 from glt.training.probe import Probe
+
+PACKAGE = str(Path(__file__).parent.parent)
 
 
 class _TakesTensors(Module):
@@ -90,16 +96,44 @@ def as_program(module: Module, call: Call, probe: Probe) -> bytes:
                 program = torch.export.export(
                     module.eval(), tuple(args), keywords, dynamic_shapes=sizes
                 )
+            _allow_single_items(program)
             ours = program.module()(*other_args, **other_keywords)
             theirs = module(*other_args, **other_keywords)
             torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
             return _saved(program)
     except Exception as error:  # torch.export has many kinds
+        if "DataDependent" in type(error).__name__:
+            raise GltError(
+                f"torch.export cannot write {name} for graphs of any size, since a size or a step "
+                f"depends on a tensor's values{_where(error)}. Where PyG would count the nodes, as "
+                "add_self_loops and degree do, pass num_nodes=x.size(0). Or use ticket.compact()."
+            ) from error
         cause = f"{type(error).__name__}: {error}".strip().splitlines()[0][:200]
         raise GltError(
             f"torch.export cannot write {name} for graphs of any size ({cause}). Use "
             "ticket.compact() in Python, or export to a .pt file."
         ) from error
+
+
+def _allow_single_items(program: Any) -> None:
+    """To trace, torch takes every varying size for 2 or more, and may leave a check of that."""
+    for check in program.graph.find_nodes(
+        op="call_function", target=torch.ops.aten._assert_scalar.default
+    ):
+        if check.args[0].target is operator.ge and check.args[0].args[1] == 2:
+            program.graph.erase_node(check)
+    program.graph_module.recompile()
+
+
+def _where(error: Exception) -> str:
+    """The innermost step of the user's own code."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [
+        f
+        for f in frames[1:]
+        if f.line and not f.filename.startswith((sys.prefix, sys.base_prefix, PACKAGE))
+    ]
+    return f", in `{own[-1].line}`" if own else ""
 
 
 def _without_data(module: Module, graphs: list[Any]) -> tuple[Module, list[Any]]:

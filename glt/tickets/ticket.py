@@ -1,7 +1,8 @@
 """One round's sparse graph and sparse model."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -136,12 +137,14 @@ class Ticket:
     def _narrow(self, model: ModelLike | None) -> tuple[Model, Probe]:
         module, source = self._trained(model)
         (probe, call), narrowing = source.called(module, self._task, self._settings), self.narrowing
-        if self.config["kind"] == "search":
+        if self.config["kind"] == "search" and not call.more_outputs:  # which may read any unit
             narrowing = without_unread(module, call, probe)
         return Model(narrowing.narrow(module), source.built_in, call), probe
 
     def _in_own_units(self, module: Module) -> Module:
         scaling = None if self.config.get("x_as_given") else self.dataset.scaling
+        if self.config["kind"] == "compress" and isinstance(self._task.output_key, str):
+            module.register_forward_hook(partial(_only, self._task.output_key))
         return in_own_units(module, scaling, self.target_scaling, self._task.output_key).eval()
 
     def export(
@@ -171,3 +174,8 @@ class Ticket:
             return self._program.numpy().tobytes()
         narrow, probe = self._narrow(model)
         return as_program(self._in_own_units(narrow.module), narrow.call, probe)
+
+
+def _only(node_type: str, _: Module, __: Any, outputs: Any) -> Any:
+    """A compression keeps only the target type's outputs right, so it gives no others."""
+    return {node_type: outputs[node_type]} if isinstance(outputs, Mapping) else outputs

@@ -22,7 +22,7 @@ FEW_ARCS = 200  # in a chunk, so that a layer which looks past its neighbours sh
 
 @torch.no_grad()
 def safe_layer_shortcuts(model: Model, probe: Probe, settings: Training) -> tuple[str, ...]:
-    hops, count = len(settings.fanouts), probe.pairing.num_edges
+    hops, layers, count = len(settings.fanouts), 0, probe.pairing.num_edges
     trial = replace(settings, fanout=",".join(["2"] * hops), device="cpu", batch_size=2)
     kind = probe.task.sampler_for(settings)
     sampler = kind(probe.task.visible, probe.pairing, torch.arange(count) % 3 > 0, trial)
@@ -37,8 +37,10 @@ def safe_layer_shortcuts(model: Model, probe: Probe, settings: Training) -> tupl
 
     def is_exact() -> bool:
         nets = bound(), bound(BY_LAYERS)
+        nonlocal layers
         nets[1].layers.chunk = FEW_ARCS
-        return _agree(*(net.all_outputs() for net in nets)) and nets[1].layers.calls > 0
+        agree, layers = _agree(*(net.all_outputs() for net in nets)), nets[1].layers.calls
+        return agree and layers > 0
 
     def can_be_trimmed() -> bool:
         batch = next(
@@ -62,7 +64,8 @@ def safe_layer_shortcuts(model: Model, probe: Probe, settings: Training) -> tupl
         except Exception:  # the model runs as written, and then any error is its own
             break
         found.append(name)
-    return tuple(found)
+    # A deeper model reads the farthest nodes' outputs, which would lack all their neighbours.
+    return tuple(found) if layers <= hops or TRIMMED in found else ()
 
 
 def _agree(theirs: Tensor, ours: Tensor) -> bool:

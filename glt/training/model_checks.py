@@ -22,6 +22,23 @@ from glt.training.probe import Probe, shaken
 
 
 @torch.no_grad()
+def check_repeats(module: Module, call: Call, probe: Probe) -> None:
+    """Or a recorded score would be one draw of many."""
+    outputs = []
+    with seeded(0):
+        opened = shaken(module)
+    for seed in (0, 1):
+        with seeded(seed):
+            outputs.append(call(copy.deepcopy(opened), probe.batch))
+    if (outputs[1] - outputs[0]).norm() > 1e-4 * outputs[0].norm():
+        raise GltError(
+            f"{type(module).__name__} is random in eval mode, so it has no one score. Use a "
+            "torch.nn.Dropout module in place of F.dropout, which also drops in eval mode unless "
+            "it gets training=self.training, and under to_hetero even then."
+        )
+
+
+@torch.no_grad()
 def check_takes_other_numbers(module: Module, call: Call, probe: Probe) -> None:
     """In a sample, or without the held-out nodes, the rest get other numbers."""
     graph, number = numbered_backwards(probe.batch.graph)

@@ -14,7 +14,7 @@ from glt.errors import GltError
 from glt.graphs.edges import pairing_of
 from glt.graphs.subgraph import with_copied_nodes
 from glt.graphs.typed import schema_of
-from glt.models.calling import DATA, Call
+from glt.models.calling import DATA, Call, count_outputs
 from glt.models.signatures import possible_calls
 from glt.sampling.base import Batch
 from glt.settings import Training
@@ -82,10 +82,18 @@ class Probe:
         changes_inputs = False
         for training in (True, False):
             args, keywords = replace(call, copies=True).arguments(self.batch)
-            inputs = [(tensor, _state_of(tensor)) for tensor in _tensors_in([args, keywords])]
+            inputs = list(_tensors_in([args, keywords]))
+            states, originals = (
+                list(map(_state_of, inputs)),
+                _tensors_in(list(call.arguments(self.batch))),
+            )
             with seeded(0):
                 outputs = call.run(module.train(training), args, keywords, self.batch)
-            changes_inputs |= any(_state_of(tensor) != before for tensor, before in inputs)
+            changes_inputs |= list(map(_state_of, inputs)) != states or any(
+                map(_differ, inputs, originals)
+            )
+        with seeded(0):
+            returned = call.returned(module, *replace(call, copies=True).arguments(self.batch))
         is_tensor = isinstance(outputs, Tensor)
         flat = is_tensor and outputs.dim() == 1
         one_column = flat or (is_tensor and outputs.shape[1:] == (1,))
@@ -93,6 +101,7 @@ class Probe:
             call,
             copies=changes_inputs,
             flat=flat,
+            more_outputs=count_outputs(returned, schema_of(self.batch.graph) is not None) > 1,
             one_logit=one_column and self.task.takes_one_logit(),
         )
         if call.one_logit or self.task.scores_logits(call.scores_pairs):
@@ -146,6 +155,11 @@ def _state_of(tensor: Tensor) -> tuple[int, int]:
     """A reversible layer frees its input's memory, which changes no version."""
     is_dense = tensor.layout == torch.strided
     return tensor._version, tensor.untyped_storage().nbytes() if is_dense else 0
+
+
+def _differ(a: Tensor, b: Tensor) -> bool:
+    """A change through `.data` or NumPy leaves the version as it was."""
+    return a.layout == torch.strided and not a.equal(b) and not b.isnan().any()
 
 
 def _tensors_in(value: Any) -> Iterator[Tensor]:

@@ -1,5 +1,7 @@
 """A copy of a model, bound to one pruned graph."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torch_geometric.nn.models import GCN
@@ -11,7 +13,7 @@ from glt.sampling.base import Batch, Sampler
 from glt.shortcuts.by_layers import BY_LAYERS, TRIMMED, ByLayers
 from glt.shortcuts.deferred import made
 from glt.shortcuts.dropout import backward_in_modes
-from glt.shortcuts.quickened import SPARSE_FEATURES, Quickened, SparseFeatures
+from glt.shortcuts.quickened import SPARSE_FEATURES, Quickened, SparseFeatures, map_tensors
 
 
 class OnGraph:
@@ -40,7 +42,7 @@ class OnGraph:
         """A row for each of the batch's items."""
         if SPARSE_FEATURES not in self.quickened.shared.allowed:
             batch = batch.with_dense_features
-        args, keywords = self.quickened.begin_pass(self.call.arguments(batch), batch.graph.x)
+        args, keywords = self.quickened.begin_pass(self._arguments(batch), batch.graph.x)
         if self.soft_edges is not None:
             arc_mask = _of_arcs(self.soft_edges, batch.edge_of_arc)
             if not self._masks_are_signed:  # abs(), but with a gradient at 0 too
@@ -59,6 +61,10 @@ class OnGraph:
         for layer in self._messages.silent if self._messages else ():
             raise UnscorableEdges(f"{type(layer).__name__} aggregates without making messages")
         return outputs if self.call.scores_pairs else batch.read_out(self.model, outputs)
+
+    def _arguments(self, batch: Batch) -> Any:
+        arguments, memo = self.call.arguments(batch), self.quickened.shared.memo
+        return arguments if self.call.copies else map_tensors(memo.trust, arguments)
 
     @torch.no_grad()
     def outputs_for(self, items: Tensor, on: Sampler, exact: bool = False) -> Tensor:

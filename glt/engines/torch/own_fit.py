@@ -2,7 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,11 +12,10 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from glt.engines.base import Tensors
 from glt.errors import GltError
-from glt.plugins.callables import ignores_argument
 
 
 def run_own_fit(fit: Callable[..., Any], model: Module, masks: Tensors, data: Any) -> Tensors:
-    """The state that `fit` leaves, on the CPU. `model` is used up."""
+    """The state that `fit` returns, or else leaves, on the CPU. `model` is used up."""
     start = copy.deepcopy(model.state_dict())
     pruned = {id(model.get_parameter(name)): ~m for name, m in masks.items() if not m.all()}
     for part in model.modules():
@@ -30,10 +29,10 @@ def run_own_fit(fit: Callable[..., Any], model: Module, masks: Tensors, data: An
     for name, gone in everywhere.items():
         if (weight := model.get_parameter(name)).requires_grad:
             weight.register_hook(partial(_without, gone))
-    if ignores_argument(fit, 1):
-        model.register_forward_pre_hook(_refuse_other_data)
     with register_optimizer_step_post_hook(lambda *_: _zero(everywhere, model)):
-        fit(model, data)
+        returned = fit(model, data)
+    if (best := _state_in(returned, start)) is not None:
+        model.load_state_dict(best)
     _zero(everywhere, model)
     state = {name: tensor.detach().cpu() for name, tensor in model.state_dict().items()}
     if {k: t.shape for k, t in state.items()} != {k: t.shape for k, t in start.items()}:
@@ -41,18 +40,28 @@ def run_own_fit(fit: Callable[..., Any], model: Module, masks: Tensors, data: An
     unchanged = all(state[name].equal(tensor.cpu()) for name, tensor in start.items())
     if unchanged and all(map(Tensor.all, masks.values())):
         warnings.warn(
-            "fit(model, data) left the model as it was. Train the model that it is given, in "
-            "place; to keep a best epoch, end with model.load_state_dict(best).",
+            "fit(model, data) left the model as it was. Train the model that it is given, or "
+            "return the one that it trained.",
             stacklevel=1,
         )
     return state
 
 
-def _refuse_other_data(*_: Any) -> None:
-    raise GltError(
-        "fit(model, data) never reads its data, so it would not train on the pruned graph. Build "
-        "any loader inside fit, from that data."
+def _state_in(returned: Any, like: Tensors) -> Any:
+    """Of a model or a `state_dict` that `fit` returns, alone or among other things."""
+    own = returned.state_dict() if isinstance(returned, Module) else returned
+    if isinstance(own, Mapping) and own.keys() == like.keys():
+        return own
+    if isinstance(returned, Module):
+        inner = (part for part in returned.modules() if part.state_dict().keys() == like.keys())
+        return _state_in(next(inner, None), like)  # of a wrapper, such as torch.compile's
+    parts = (
+        own.values() if isinstance(own, Mapping) else own if isinstance(own, tuple | list) else ()
     )
+    found = [state for part in parts if (state := _state_in(part, like)) is not None]
+    if any(not state[k].equal(found[0][k]) for state in found for k in like):
+        raise GltError("fit(model, data) returned several models. Return only the one to score.")
+    return found[0] if found else None
 
 
 def _zero(gone: Tensors, module: Module, *_: Any) -> None:
