@@ -105,7 +105,7 @@ class Pruning:
     arcs: bool = option(False, SWITCH, "count and prune each direction of an edge on its own")
     controls: bool = option(False, SWITCH, "also train five controls for each ticket")
     tolerance: float = option(0.01, FRACTION, "how far below dense a winner may validate")
-    confidence: float = option(0.9, PROBABILITY, "how sure of that it must be; 0.5 ignores noise")
+    confidence: float = option(0.85, PROBABILITY, "how sure of that it must be; 0.5 ignores noise")
 
 
 @dataclass(frozen=True)
