@@ -47,7 +47,8 @@ def as_one_graph(graphs: Sequence[Data], origin: str) -> Data:
         else:
             pairs, is_link = _labelled_pairs(graph, f"{origin}, {word}")
             links, others = pairs[:, is_link], pairs[:, ~is_link]
-        _check_are_no_edges(others, graphs[2].get("edge_index"), graphs[2].num_nodes, origin)
+        if word != "test":  # the last graph's edges are the training and validation links
+            _check_are_no_edges(others, graphs[2].get("edge_index"), graphs[2].num_nodes, origin)
         data.update({f"{word}_pos_edge_index": links, f"{word}_neg_edge_index": others})
     return data
 

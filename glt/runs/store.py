@@ -62,18 +62,15 @@ class Store:
             return re.sub(r"\d+", lambda digits: digits[0].zfill(20), key)
 
         keys = sorted(self.keys(), key=numeric_order)
-        return self._completed([row for key in keys for row in self.info(key).get(table, [])])
+        rows = [row for key in keys for row in self.info(key).get(table, [])]
+        return [self._completed(table, row) for row in rows]
 
-    def _completed(self, rows: list[Row]) -> list[Row]:
+    def _completed(self, table: str, row: Row) -> Row:
         """With the columns that older formats lack, which come last."""
-        named = {key: self.config[key] for key in ["weight_pruner"] if key in self.config}
-        errors = self.config.get("val_errors", {})
-
-        def completed(row: Row) -> Row:
-            later = {"gap_nodes": row.get("gap_nodes")} if "spectral_gap" in row else {}
-            if self.config["kind"] == "search" and "spectral_gap" in row:
-                measured = errors.get(f"{row['seed']}/{row['round']}")
-                later["val_error"] = row.get("val_error", measured)
-            return {key: value for key, value in row.items() if key not in later} | named | later
-
-        return list(map(completed, rows))
+        later = {key: self.config[key] for key in ["weight_pruner"] if key in self.config}
+        if table == "results":
+            later["gap_nodes"] = row.get("gap_nodes")
+        if table == "results" and self.config["kind"] == "search":
+            measured = self.config.get("val_errors", {}).get(f"{row['seed']}/{row['round']}")
+            later["val_error"] = row.get("val_error", measured)
+        return {key: value for key, value in row.items() if key not in later} | later

@@ -106,6 +106,8 @@ class SeedSearch:
         if following := self._stored(round_ + 1):
             _check_rebuilt(key, self.pruners.regrows or masks.covers(following[0]))
         outcome = self.trial.train(masks)
+        if round_ == 0:
+            self._dense_predictions = outcome.val_predictions
         scored = masks._replace(edges=outcome.scored_edges)
         row = result_row(self.search, self.trial, round_, scored, outcome, self.search.setup.cost)
         row["val_error"] = self.val_error(outcome.val_predictions) if round_ else 0.0
@@ -130,7 +132,11 @@ class SeedSearch:
     def val_error(self) -> PairedError:
         """Of a ticket's difference from the dense run."""
         y = self.trial.task.labels("val_mask")
-        return PairedError(self.trial.objective, self._val_predictions(0), y)
+        return PairedError(self.trial.objective, self._dense_predictions, y)
+
+    @cached_property
+    def _dense_predictions(self) -> Tensor:
+        return self._val_predictions(0)
 
     def measure_older_rounds(self) -> None:
         if rounds := without_val_error(self.store, self.seed):

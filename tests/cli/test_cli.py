@@ -41,6 +41,13 @@ def test_version_is_the_packages(capsys):
     assert capsys.readouterr().out == f"glt {project['version']}\n"
 
 
+def test_a_reader_that_stops_early_causes_no_traceback():
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-m", "glt", "--help"], **pipes) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
 def test_search_ends_with_the_winner_and_export_writes_it(capsys, tmp_path):
     assert (
         main(
@@ -48,12 +55,13 @@ def test_search_ends_with_the_winner_and_export_writes_it(capsys, tmp_path):
         )
         == 0
     )
-    read, winner, saves, on_test, last, where, next_ = capsys.readouterr().out.splitlines()
+    read, winner, saves, shown, on_test, last, where, next_ = capsys.readouterr().out.splitlines()
     assert read == (
         "demo: 4 classes (0, 1, 2, 3); 800 nodes, 2,021 edges, 200 features, 0 unlabelled nodes; "
         "the dataset's own split: 40 / 280 / 480 nodes."
     )
     assert "winning ticket is round 2" in winner and "0.2% of the weights" in saves
+    assert "280 validation nodes show with 85% confidence" in shown
     assert "paired over 480 test nodes" in on_test and "more rounds may find" in last
     assert where.endswith("runs/demo-gcn-none")
     assert main(next_.split()[2:]) == 0

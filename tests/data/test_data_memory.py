@@ -59,7 +59,9 @@ def test_features_become_plain_float32(cast):
 
 @pytest.mark.parametrize("mark", [-1, -100, float("nan")])
 def test_unlabelled_nodes_leave_their_split(mark):
-    data = load_dataset(graph(y=torch.where(NODE == 0, mark, NODE % 2))).split(0)
+    data = load_dataset(
+        graph(y=torch.where(NODE == 0, mark, NODE % 2)), unlabelled="-1" if mark == -1 else None
+    ).split(0)
     assert data.y.tolist() == [-1, *(NODE[1:] % 2).tolist()]
     assert data.train_mask.nonzero().flatten().tolist() == [1, 2, 3]
 

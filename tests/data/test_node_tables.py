@@ -188,7 +188,7 @@ def test_rewire_keeps_what_it_can_and_says_what_not(folder, capsys):
     command = ["rewire", str(path), "--method", "proxy-add", "--edges", "1", "--overwrite"]
     assert main([*command, "--out", str(path / "out.pt")]) == 0
     assert "the column 'name'" in capsys.readouterr().out
-    data = load_dataset(path / "out.pt").split(0)
+    data = load_dataset(path / "out.pt", unlabelled="-1").split(0)
     assert (data.y.tolist(), data.x.size(1)) == (cycle(0, 1, -1), 1)
     assert not data.train_mask[10:].any()
     assert "y" not in load_graph(folder(label=NAMES))[0]

@@ -275,7 +275,12 @@ def test_a_gate_that_starts_closed_and_a_graph_that_is_not_pruned_are_fine():
 
     assert len(glt.search(graph(), model=Gated, **QUICK).rows()) == 2
     mlp = net_with(lambda self, x: self.b.lin(self.a.lin(x)))
-    assert glt.search(graph(), model=mlp, pruner="none", **QUICK).rows()[1]["weight_sparsity"] > 0
+    assert (
+        glt.search(graph(), model=mlp, pruner="none", **QUICK | {"edge_rate": None}).rows()[1][
+            "weight_sparsity"
+        ]
+        > 0
+    )
 
 
 def test_features_under_another_name_are_refused_unless_the_model_takes_them():

@@ -101,7 +101,7 @@ def test_ugs_learns_its_masks_once_a_round_and_only_on_demand(monkeypatch):
 
 
 def test_magnitude_ranks_across_layers():
-    run = search(weight_pruner="magnitude", pruner="none", rounds=1)
+    run = search(weight_pruner="magnitude", pruner="none", edge_rate=None, rounds=1)
     sizes = torch.cat([w.abs().flatten() for w in run.ticket(round=0).trained_state.values()])
     kept = torch.cat([mask.flatten() for mask in run.ticket(round=1).weight_masks.values()])
     assert sizes[~kept].max() <= sizes[kept].min()

@@ -258,6 +258,6 @@ def test_what_is_computed_once_does_not_depend_on_the_round_that_asks(tmp_path):
         def score(self, state):
             return state.dense.once("draw", lambda d: torch.rand(d.num_edges))[state.edge_mask]
 
-    options = QUICK | {"pruner": Drawing, "weight_pruner": "none"}
+    options = QUICK | {"pruner": Drawing, "weight_pruner": "none", "weight_rate": None}
     glt.search(small_graph(), out=tmp_path, **options | {"rounds": 1})
     assert same_tickets(*(glt.search(small_graph(), out=o, **options) for o in (tmp_path, None)))

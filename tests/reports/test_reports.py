@@ -24,14 +24,18 @@ SETUP = {"dataset": "toy", "data_fingerprint": "aa", "model": "gcn", "metric": "
 SEARCH = {"kind": "search", "pruner": "ugs", "weight_pruner": "ugs", "pruner_options": {}}
 
 
+def demo_record(metric):
+    data = load_dataset("demo").split(0)
+    data.y = data.y * 9.5 if metric == "mae" else data.y
+    return data_record(load_dataset(data))
+
+
 def search(scores, **settings):
     """A made-up run. `scores` has each seed's validation scores, and test scores are 0.1 lower."""
     config = SETUP | SEARCH | {"edge_rate": 0.5, "weight_rate": 0.9, "seeds": list(scores)}
     config |= {"rounds": max(map(len, scores.values())) - 1} | settings
-    store = Store({"tolerance": 0.01} | config)
-    data = load_dataset("demo").split(0)
-    data.y = data.y * 9.5 if config["metric"] == "mae" else data.y
-    store.put(DATA_KEY, data_record(load_dataset(data)))
+    store = Store({"tolerance": 0.01, "confidence": 0.5} | config)
+    store.put(DATA_KEY, demo_record(config["metric"]))
     for seed, rounds in scores.items():
         for round_, score in enumerate(rounds):
             row = {
@@ -55,7 +59,9 @@ def search(scores, **settings):
 def evaluation(scores, **settings):
     """`scores` has, for each method and count, a validation and a test score for each seed."""
     config = SETUP | {"kind": "evaluate", "seeds": [0, 1]} | settings
-    store = Store(config)
+    config |= {"rewire": list(dict.fromkeys(method for method, _ in scores))}
+    store = Store(config | {"edges": sorted({edges for _, edges in scores} - {0})})
+    store.put(DATA_KEY, demo_record(config["metric"]))
     for (rewire, edges), seeds in scores.items():
         for seed, (val, test) in enumerate(seeds):
             row = {"rewire": rewire, "edges": edges, "edges_changed": edges, "seed": seed}
@@ -122,6 +128,20 @@ def test_a_baseline_is_the_one_at_the_same_rates():
     randoms.append(search(OTHER, pruner="random", weight_pruner="magnitude"))
     with pytest.raises(glt.GltError, match="Several runs"):
         report_tables([search(THREE), *randoms], baseline="random")
+
+
+def test_a_baseline_is_compared_only_at_equal_sparsities():
+    slow = search(OTHER, pruner="random", edge_rate=0.03, weight_rate=0.07)
+    for table in ("scores", "tickets"):
+        assert "difference" not in records([search(THREE), slow], table, baseline="random")[0]
+    # The winners are rounds 1, 0 and 2, and the baseline's own winners do not matter.
+    row = records([search(THREE), search(OTHER, pruner="random")], "tickets", baseline="random")[0]
+    assert row["difference"] == pytest.approx(np.mean([0.8 - 0.7, 0, 0.7 - 0.4]))
+
+
+def test_equal_differences_give_no_interval():
+    row = records([search(THREE), search(THREE, pruner="random")], "scores", baseline="random")[0]
+    assert (row["difference"], row["difference_low"]) == (0, None)
 
 
 def test_a_named_sparsity_gives_a_real_round_or_nothing():

@@ -233,3 +233,13 @@ def test_a_run_takes_a_new_method_with_options_of_its_own(tmp_path):
     assert list(grown.results.spectral_gap) == list(at_once.results.spectral_gap)
     with pytest.raises(glt.GltError, match=r"temperature is 9\.0 there"):
         glt.evaluate("demo", out=tmp_path, **options)
+
+
+def test_an_evaluation_at_chance_says_so():
+    data = small_graph().update({"x": torch.zeros(90, 2)})
+    options = {"rewire": "random-delete", "edges": 3, "seeds": [0, 1], "epochs": 2}
+    with pytest.warns(UserWarning, match="In 2 of 2 seeds the unrewired model does not beat"):
+        run = glt.evaluate(data, progress=False, **options)
+    assert "constant guess" in " ".join(glt.report(run).split())
+    learned = glt.evaluate("demo", progress=False, **options | {"epochs": 20})
+    assert "guess" not in glt.report(learned) and set(learned.results.gap_nodes) == {800}

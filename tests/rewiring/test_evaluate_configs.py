@@ -69,7 +69,12 @@ def test_a_config_trains(config, small_root):
         methods = plan_evaluation(data, options).config["rewire"]
         # The other methods would train the same model again.
         method = "proxy-delete" if methods[1:] else "none"
-        few = {"epochs": 2, "seeds": options.get("seeds", [0])[-1:], "rewire": method}
+        few = {
+            "epochs": 2,
+            "patience": None,
+            "seeds": options.get("seeds", [0])[-1:],
+            "rewire": method,
+        }
         few["edges"] = options.get("edges", [])[:1]
         rows = glt.evaluate(data, progress=False, **options | few).rows()
         assert {row["rewire"] for row in rows} == {"none", method}

@@ -146,6 +146,30 @@ def test_a_search_of_format_2_goes_on_as_an_unbroken_one(name, options):
     assert list(glt.load(out).results.val_score) == pytest.approx(list(whole.results.val_score))
 
 
+def test_classes_that_format_1_did_not_renumber_resume():
+    run = glt.search("grades.npz", out="format-1/grades", rounds=2, task="classes", **QUICK)
+    ticket = glt.load("format-1/grades").ticket(round=2)
+    data = ticket.data()
+    right = ticket.model()(data.x, data.edge_index).argmax(1) == data.y
+    assert data.y.unique().tolist() == [2, 4, 6]
+    assert right[data.test_mask].double().mean() == pytest.approx(run.results.test_score[2])
+
+
+def test_an_old_search_gets_the_noise_of_its_rounds_when_it_is_run_again():
+    old = glt.load("format-2/search")
+    assert old.config["confidence"] == 0.5 and old.results.val_error.isna().all()
+    glt.search("shops", out="format-2/search", rounds=2, progress=False)
+    again, new = glt.load("format-2/search"), glt.search("shops", rounds=2, progress=False)
+    assert list(again.results.val_error) == list(new.results.val_error)
+    assert again.ticket().round == new.ticket().round == 0  # 15 validation nodes can show nothing
+
+
+def test_an_option_that_had_no_effect_can_be_left_out_of_a_stored_run():
+    config = Path("format-2/search/config.json")
+    config.write_text(config.read_text().replace('"batch_size": 128', '"batch_size": 8'))
+    assert len(glt.search("shops", out=config.parent, rounds=3, progress=False).results) == 4
+
+
 def test_a_compression_gives_its_program_and_resumes():
     ticket = glt.load("format-2/compression").ticket()
     data = ticket.data()

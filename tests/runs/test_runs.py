@@ -52,7 +52,7 @@ def test_a_folder_holds_what_memory_would(finished):
     table = pd.read_csv(finished / "results.csv")
     assert " ".join(table.columns) == (
         "dataset model pruner seed round graph_sparsity weight_sparsity edges weights metric "
-        "val_score test_score spectral_gap macs seconds weight_pruner"
+        "val_score test_score spectral_gap macs seconds weight_pruner gap_nodes val_error"
     )
     pd.testing.assert_frame_equal(table, glt.load(finished).results)
     assert (finished / "curves.png").exists()

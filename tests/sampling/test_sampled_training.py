@@ -13,6 +13,7 @@ from support.typed_graphs import RATES, films
 from torch.nn import BatchNorm1d, Embedding, Linear, Module
 from torch.testing import assert_close
 from torch_geometric import nn
+from torch_geometric.nn import GCN, BatchNorm, SAGEConv
 
 import glt
 from glt.engines.base import ByRows
@@ -238,3 +239,29 @@ def test_a_full_batch_job_that_cannot_fit_is_refused(monkeypatch, tmp_path):
         glt.search("demo", out=tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
     assert len(glt.search("demo", fanout=[10, 5], **options).rows()) == 1
+
+
+@pytest.mark.parametrize("layers", [2, 3])
+def test_a_model_with_more_layers_than_hops_trains_as_written(layers):
+    options = {"model": GCN(200, 16, layers, 4), "fanout": [5], "rounds": 0, "epochs": 15}
+    ours, theirs = (
+        glt.search("demo", as_written=w, progress=False, **options) for w in (False, True)
+    )
+    assert ours.results.test_score[0] == pytest.approx(theirs.results.test_score[0], abs=0.02)
+
+
+def test_batch_norm_on_a_single_row_names_a_cure_that_works():
+    class Normed(torch.nn.Module):
+        def __init__(self, allowed):
+            super().__init__()
+            self.conv, self.norm = SAGEConv(70, 3), BatchNorm(3, allow_single_element=allowed)
+
+        def forward(self, x, edge_index):
+            return self.norm(self.conv(x, edge_index))
+
+    data = small_graph()
+    data.train_mask[-1], data.test_mask[-1] = True, False  # which has no neighbour
+    options = {"fanout": [2], "batch_size": 1, "rounds": 0, "epochs": 1, "progress": False}
+    with pytest.raises(glt.GltError, match="allow_single_element=True"):
+        glt.search(data, model=Normed(False), **options)
+    assert len(glt.search(data, model=Normed(True), **options).results) == 1

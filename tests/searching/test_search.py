@@ -13,7 +13,6 @@ from torch_geometric.nn import GraphSAGE
 from torch_geometric.nn.models import GCN
 
 import glt
-from glt.runs.winner import matches_dense
 
 QUICK = {"rounds": 3, "epochs": 8, "hidden": 16, "progress": False}
 EDGE_PRUNERS = ["ugs", "eldan", "proxy", "random", "degree", "guided"]
@@ -96,7 +95,7 @@ def test_extreme_targets_are_met(pruner):
 
 
 def test_none_means_a_rate_of_zero():
-    assert set(search(pruner="none", graph_sparsity=0.5).results.graph_sparsity) == {0}
+    assert set(search(pruner="none").results.graph_sparsity) == {0}
     assert set(search(weight_pruner="none").results.weight_sparsity) == {0}
 
 
@@ -124,16 +123,6 @@ def test_a_seed_fixes_the_result_whatever_ran_before():
     both, alone = search(seeds=[0, 1], engine="torch"), search(seeds=[1], engine="torch")
     assert same_ticket(both.ticket(1, 3), alone.ticket(1, 3))
     assert not same_ticket(both.ticket(0, 3), both.ticket(1, 3))
-
-
-def test_the_winner_is_the_last_round_near_the_dense_validation_score():
-    run = glt.search("demo", **QUICK | {"pruner": "random", "epochs": 30, "rounds": 12})
-    results = run.results
-    expected = results[results.val_score >= results.val_score[0] - 0.01]["round"].max()
-    assert run.ticket().round == expected < 12
-    assert matches_dense({"val_score": 0.788}, {"metric": "accuracy", "val_score": 0.798}, 0.01)
-    assert matches_dense({"val_score": 50.4}, {"metric": "mae", "val_score": 50}, 0.01)
-    assert not matches_dense({"val_score": 0.105}, {"metric": "mae", "val_score": 0.1}, 0.01)
 
 
 def test_controls_change_one_ingredient_each(monkeypatch):

@@ -102,13 +102,20 @@ def test_a_stored_ticket_gives_its_score_in_stock_pyg(model, pruner, tmp_path, m
         assert ticket.result[column] == pytest.approx(expected, abs=2e-3)
 
 
-def test_ranking_metrics_give_ties_their_mean_rank():
+def test_ranking_metrics_count_ties_as_ogb_does():
     scores = torch.randint(12, (60, 1), generator=torch.Generator().manual_seed(0)).float()
     y = (torch.arange(60) < 20).float()[:, None]
     ranks = torch.tensor([rankdata(-torch.cat([one, scores[20:, 0]]))[0] for one in scores[:20]])
     assert score("mrr", scores, y) == pytest.approx(float((1 / ranks).mean()))
-    assert score("hits@10", scores, y) == pytest.approx(float((ranks <= 10).double().mean()))
-    assert score("hits@10", 0 * scores, y) == 0
+    worst = torch.tensor([1 + (scores[20:] >= one).sum() for one in scores[:20]])
+    for top in (1, 10, 40):
+        assert score(f"hits@{top}", scores, y) == pytest.approx(
+            float((worst <= top).double().mean())
+        )
+    ties_with_the_top = (torch.arange(60) < 30).float()[:, None]
+    assert (
+        score("hits@10", ties_with_the_top, y) == 0 and score("hits@11", ties_with_the_top, y) == 1
+    )
 
 
 @pytest.mark.parametrize("metric", ["average-precision", "MRR", "Hits@5"])

@@ -224,7 +224,13 @@ def test_a_model_that_always_names_the_common_class_wins_nothing():
 
 
 def test_the_tolerance_moves_the_winner_of_a_finished_run(tmp_path):
-    options = {"rounds": 4, "pruner": "random", "edge_rate": 0.4, "out": tmp_path}
+    options = {
+        "rounds": 4,
+        "pruner": "random",
+        "edge_rate": 0.4,
+        "out": tmp_path,
+        "confidence": 0.5,
+    }
     winners = []
     for tolerance in (0, 0.2):
         scores = search(graph(), tolerance=tolerance, **options).results.val_score
