@@ -77,7 +77,7 @@ def physics(fanout):
 
 def epoch():
     """One epoch with its validation, in turns with PyG's loader, both from the loaded graph."""
-    from glt.searching.plan import plan_search
+    from glt.jobs.search_plan import plan_search
 
     options = {key: value for key, value in SAGE.items() if key != "progress"}
     plan = plan_search(graph("1M"), options)
@@ -108,7 +108,7 @@ def pruning():
 
 def inference():
     """All nodes' exact outputs, from each seed-0 ticket's graph, in turns."""
-    from glt.searching.plan import plan_search
+    from glt.jobs.search_plan import plan_search
 
     plan = plan_search(graph("100k"), {k: v for k, v in SAGE.items() if k != "progress"})
     trial = plan.setup.trial(0, plan.config)
@@ -116,7 +116,7 @@ def inference():
         f"{p} {s}": tickets(p, s).ticket(0, 1) for p in ("guided", "random") for s in SPARSITIES
     }
     found["dense"] = tickets("random", 0.5).ticket(0, 0)
-    nets = {k: trial.on_graph(t.model(), trial.data, t.edge_mask) for k, t in found.items()}
+    nets = {k: trial.bind(t.model(), trial.data, t.edge_mask) for k, t in found.items()}
     turns = [{k: timed(net.all_outputs)[0] for k, net in nets.items()} for _ in range(7)]
     return {name: statistics.median(turn[name] for turn in turns) for name in nets}
 

@@ -11,9 +11,9 @@ from torch.nn import Linear, Module, ModuleList
 from torch_geometric import nn
 
 from glt.data.sources import load_dataset
-from glt.engines.base import Recipe
 from glt.graphs.typed import as_pyg
-from glt.searching.plan import plan_search
+from glt.jobs.search_plan import plan_search
+from glt.training.engine import Recipe
 
 CITATIONS = ("Cora", "CiteSeer", "PubMed")
 STOCK_EPOCHS, EPOCHS, REPEATS = 5, 40, 3

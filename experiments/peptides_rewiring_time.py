@@ -10,9 +10,8 @@ import torch
 from common import ROOT, machine, save_tables, table
 
 from glt.data.demo import demo_graph
-from glt.rewiring.evaluation import plan_evaluation
-from glt.rewiring.rewired import Variant, find_flips, rewired_dataset
-from glt.sweeps.grid import read_grid
+from glt.jobs.evaluate import Variant, find_flips, plan_evaluation, rewired_dataset
+from glt.jobs.sweeps.grid import read_grid
 
 
 def main(data_root: str | None) -> None:

@@ -17,7 +17,7 @@ from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
 import glt
-from glt.searching.plan import plan_search
+from glt.jobs.search_plan import plan_search
 
 PRUNERS = ["ugs", "guided", "proxy", "eldan", "degree", "random"]
 FEW_EPOCHS = 5

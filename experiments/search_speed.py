@@ -16,8 +16,8 @@ from common import machine, save_tables, table, timed
 from floor import floor_seconds
 
 import glt
-from glt.engines.base import Masks
-from glt.searching.plan import plan_search
+from glt.graphs.masks import Masks
+from glt.jobs.search_plan import plan_search
 
 OTHER_PRUNERS = ["guided", "random", "proxy", "eldan"]
 TORCH_EPOCHS = 8

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from common import machine, save_tables, table
 
 import glt
-from glt.sweeps.local import THREAD_VARIABLES
+from glt.jobs.sweeps.local import THREAD_VARIABLES
 
 GRID = 'data = ["CiteSeer", "Cora"]\npruner = ["ugs", "proxy", "degree", "random"]\n'
 

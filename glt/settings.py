@@ -173,3 +173,19 @@ def read_toml(path: str | Path) -> dict[str, Any]:
     except ValueError as error:
         raise GltError(f"{path} is not valid TOML in UTF-8: {error}") from error
     return {key.lower().replace("-", "_"): value for key, value in table.items()}
+
+
+@dataclass(frozen=True)
+class Penalties:
+    """For ugs, and any pruner that learns masks as it does."""
+
+    s1: float = option(1e-4, NOT_NEGATIVE, "UGS's L1 penalty on the edge mask")
+    s2: float = option(1e-4, NOT_NEGATIVE, "UGS's L1 penalty on the weight masks")
+
+
+# Chen et al., "A Unified Lottery Ticket Hypothesis for Graph Neural Networks".
+PUBLISHED: dict[str | None, Penalties] = {
+    "Cora": Penalties(1e-2, 1e-2),
+    "CiteSeer": Penalties(1e-2, 1e-2),
+    "PubMed": Penalties(1e-6, 1e-3),
+}

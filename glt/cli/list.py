@@ -1,8 +1,15 @@
 """`glt list`."""
 
 import argparse
+import inspect
 import textwrap
+from dataclasses import asdict
 from itertools import groupby
+from typing import Any
+
+from glt.errors import unknown_name
+from glt.settings import Penalties, Training
+from glt.spectral.options import METHODS, USED_BY, Rewiring
 
 FAMILIES = {
     "Planetoid": "papers and their citations; predict a paper's topic",
@@ -20,7 +27,7 @@ FAMILIES = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none."""
+    parser.add_argument("name", nargs="?", metavar="NAME", help="show this one, with its options")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -28,7 +35,6 @@ def run(args: argparse.Namespace) -> None:
     from glt.models.builtin import MODELS
     from glt.pruning.base import EdgePruner, WeightPruner
     from glt.pruning.registry import installed
-    from glt.spectral.options import METHODS
 
     datasets = {"demo": "a small made-up citation graph, which needs no download"}
     for family, own in groupby(PUBLISHED.values(), lambda dataset: dataset.family):
@@ -42,6 +48,8 @@ def run(args: argparse.Namespace) -> None:
             name: f"{does[0].upper()}{does[1:]}." for name, does in METHODS.items()
         },
     }
+    if args.name:
+        return _show(args.name, lists)
     for title, entries in lists.items():
         print(title)
         for names, about in entries.items():
@@ -50,3 +58,38 @@ def run(args: argparse.Namespace) -> None:
                 lines.append("")
             for line in (*lines[:-1], f"{lines[-1]:14}{about}"):
                 print(f"  {line}")
+    return print("For a pruner's or a model's options: glt list NAME")
+
+
+def _show(wanted: str, lists: dict[str, dict[str, str]]) -> None:
+    entries = [
+        (title, name, about)
+        for title, listed in lists.items()
+        for names, about in listed.items()
+        for name in names.split(", ")
+    ]
+    if not (found := [entry for entry in entries if entry[1].lower() == wanted.lower()]):
+        raise unknown_name("name", wanted, [name for _, name, _ in entries])
+    for title, name, about in found:
+        print(f"{name} ({title.lower().removesuffix('s')}): {about}")
+        for option, default in _options(title, name).items():
+            shown = "required" if default is inspect.Parameter.empty else default
+            print(f"  --{option.replace('_', '-'):16}{shown}")
+
+
+def _options(title: str, name: str) -> dict[str, Any]:
+    """With their defaults. A model's are those for one graph's nodes."""
+    from glt.models.builtin import MODELS
+    from glt.pruning.base import EdgePruner, WeightPruner
+    from glt.pruning.registry import PrunerSource
+
+    if title == "Models":
+        keys = ["hidden", "layers", "dropout", *["delay_beyond"] * (name == "drew-gcn")]
+        return {k: getattr(Training, k) for k in (*keys, "lr", "weight_decay")} | MODELS[
+            name
+        ].defaults
+    if title.endswith("pruners"):
+        kind: Any = EdgePruner if title == "Edge pruners" else WeightPruner
+        source = PrunerSource(name, kind)
+        return source.option_defaults | (asdict(Penalties()) if source.type.learns_masks else {})
+    return {key: getattr(Rewiring, key) for key, methods in USED_BY.items() if name in methods}

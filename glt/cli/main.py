@@ -22,7 +22,7 @@ COMMANDS = {
     "rewire": "delete or add edges to widen the spectral gap",
     "evaluate": "train one model on several rewirings of a graph",
     "sweep": "run a grid of searches from a TOML file",
-    "list": "show the datasets, models, pruners and rewiring methods",
+    "list": "show the datasets, models, pruners and rewiring methods, or one's options",
 }
 USAGE = "usage: glt COMMAND [--help]\n       glt --version"
 RESUMABLE = ("search", "compress", "evaluate", "sweep")

@@ -3,55 +3,84 @@
 import argparse
 import re
 import tomllib
+from collections.abc import Collection
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from glt.errors import GltError
+from glt.keywords import HELP, help_of
 from glt.settings import OWN_PARTS, TARGETS, Reading, Rule, Training, read_toml
 from glt.spectral.options import SCALINGS
 
+SECTIONS = {
+    "the run": "out seeds config overwrite",
+    "pruning": "pruner weight_pruner rounds edge_rate graph_sparsity weight_rate weight_sparsity "
+    "rewind_epoch prune_at_init arcs pruner_options weight_pruner_options s1 s2 recovery_epochs",
+    "rewiring": "method rewire edges refresh scaling stop seed temperature remove_above",
+    "judging the result": "tolerance confidence controls metric positive_class inductive",
+    "the model": "model checkpoint hidden layers dropout delay_beyond",
+    "training": "epochs lr weight_decay patience class_weight target_scaling",
+    "your own training": "loss optimizer scheduler fit",
+    "large graphs and speed": "fanout batch_size engine as_written device",
+    "reading the data": "data_root task target nodes id_column label_column ignore_columns "
+    "unlabelled directed split_seed features",
+}
 
-def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
-    """What every command that trains takes."""
-    parser.add_argument("data", metavar="DATA", nargs="?", help="a name, .npz, .pt or CSV folder")
-    parser.add_argument("--out", metavar="RUN", help="the run folder; by default one under runs/")
-    parser.add_argument("--model", help="a name or my_file.py:MyModel (gcn)")
-    parser.add_argument("--seeds", type=whole_numbers, help="as in 0,1,2 (0)")
-    parser.add_argument("--config", metavar="FILE.toml", help="options in a file; flags win")
-    parser.add_argument("--data-root", metavar="DIR", help="home of named datasets ($GLT_DATA)")
+
+class Flags:
+    """Adds each option to the parser under its section of the help."""
+
+    def __init__(self, parser: argparse.ArgumentParser) -> None:
+        parser.usage = "%(prog)s DATA [options]"
+        groups = {title: parser.add_argument_group(title) for title in SECTIONS}
+        self._groups = {
+            name: groups[title] for title, names in SECTIONS.items() for name in names.split()
+        }
+
+    def add(self, name: str, flag: str | None = None, **how: Any) -> None:
+        flag = flag or f"--{name.replace('_', '-')}"
+        how.setdefault("help", HELP.get(name))
+        self._groups[name].add_argument(flag, dest=name, **how)
+
+    def add_settings(self, *groups: type, only: Collection[str] = ()) -> None:
+        for setting in (setting for group in groups for setting in fields(group)):
+            if only and setting.name not in only:
+                continue
+            rule, how = setting.metadata["rule"], {"help": help_of(setting)}
+            if not isinstance(rule, Rule):
+                self.add(setting.name, metavar="|".join(rule), **how)
+            elif rule.kind is bool:
+                self.add(setting.name, action="store_true", default=None, **how)
+            else:
+                self.add(
+                    setting.name,
+                    type=rule.kind,
+                    metavar={int: "N", float: "X"}.get(rule.kind),
+                    **how,
+                )
+
+    def add_rewiring_options(self) -> None:
+        self.add("refresh", type=int, metavar="M")
+        self.add("scaling", metavar="|".join(SCALINGS))
+        self.add("stop", action="store_true", default=None)
+        self.add("temperature", type=float, metavar="T")
+        self.add("remove_above", type=float, metavar="C")
+
+
+def training_flags(parser: argparse.ArgumentParser) -> Flags:
+    """With what every command that trains takes."""
+    parser.add_argument("data", metavar="DATA", nargs="?", help="a dataset's name, or a path")
+    flags = Flags(parser)
+    flags.add("out", metavar="RUN", help="the run folder; by default one under runs/")
+    flags.add("seeds", type=whole_numbers)
+    flags.add("config", metavar="FILE.toml", help="options in a file; flags win")
+    flags.add("model")
+    flags.add("data_root", metavar="DIR")
+    flags.add_settings(Training, Reading)
     for role in OWN_PARTS:
-        parser.add_argument(f"--{role}", metavar="FILE.py:NAME", help=f"your own {role} function")
-    add_settings(parser, Training)
-    add_settings(parser, Reading)
-
-
-def add_settings(parser: argparse.ArgumentParser, group: type) -> None:
-    flags = parser.add_argument_group(group.__name__.lower(), group.__doc__)
-    for setting in fields(group):
-        rule, flag = setting.metadata["rule"], f"--{setting.name.replace('_', '-')}"
-        help = setting.metadata["help"]
-        shown = "" if setting.default is None or "by default" in help else f" ({setting.default})"
-        if not isinstance(rule, Rule):
-            flags.add_argument(flag, metavar="|".join(rule), help=help + shown)
-        elif rule.kind is bool:
-            flags.add_argument(flag, action="store_true", default=None, help=help)
-        else:
-            metavar = {int: "N", float: "X"}.get(rule.kind)
-            flags.add_argument(flag, type=rule.kind, metavar=metavar, help=help + shown)
-
-
-def add_rewiring_options(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--refresh", type=int, metavar="M", help="flips between eigenpair refreshes (default 1)")
-    add(
-        "--scaling",
-        metavar="|".join(SCALINGS),
-        help="the proxy's eigenvector scaling (default: degree to delete, none to add)",
-    )
-    add("--stop", action="store_true", default=None, help="stop once no flip should raise the gap")
-    add("--temperature", type=float, metavar="T", help="of sdrf's softmax (default 0.01)")
-    add("--remove-above", type=float, metavar="C", help="let sdrf delete edges of curvature over C")
+        flags.add(role, metavar="FILE.py:NAME")
+    return flags
 
 
 def default_out(*words: str) -> Path:

@@ -5,30 +5,29 @@ import os
 from dataclasses import fields
 from pathlib import Path
 
-from glt.cli.options import add_rewiring_options
+from glt.cli.options import Flags
 from glt.errors import GltError
-from glt.spectral.options import METHODS, Rewiring
+from glt.settings import Reading
+from glt.spectral.options import Rewiring
 from glt.system.files import write_atomically
 
 READING = ("nodes", "id_column", "label_column", "ignore_columns", "unlabelled", "directed")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("data", metavar="DATA", help="a dataset's name, a file of edges or of a graph, or a folder")
-    add("--method", required=True, metavar="NAME", help=", ".join(METHODS))
-    add("--edges", required=True, type=int, metavar="N", help="how many edges to delete or add")
-    add("--out", required=True, metavar="FILE", help="FILE.csv for the edges, FILE.pt for a Data")
-    add_rewiring_options(parser)
-    add("--seed", type=int, metavar="N", help="for random-*, fosr and sdrf (default 0)")
-    add("--nodes", metavar="FILE", help="a table of nodes; DATA is then the file of edges")
-    add("--id-column", metavar="NAME", help="the nodes' column of ids (default id)")
-    add("--label-column", metavar="NAME", help="the labels that a FILE.pt keeps (default label)")
-    add("--ignore-columns", metavar="NAMES", help="columns to leave out, as in weight,notes")
-    add("--unlabelled", metavar="NAMES", help="labels that mean no label, or none")
-    add("--directed", action="store_true", help="read a file's pairs as arcs, and write arcs")
-    add("--data-root", metavar="DIR", help="where named datasets live (default $GLT_DATA)")
-    add("--overwrite", action="store_true", help="replace an --out that exists, but never DATA")
+    parser.add_argument("data", metavar="DATA", help="a dataset's name, or a path")
+    flags = Flags(parser)
+    parser.usage = "%(prog)s DATA --method NAME --edges N --out FILE [options]"
+    flags.add(
+        "out", required=True, metavar="FILE", help="FILE.csv for the edges, FILE.pt for a Data"
+    )
+    flags.add("overwrite", action="store_true", help="replace an --out that exists, but never DATA")
+    flags.add("method", required=True, metavar="NAME")
+    flags.add("edges", required=True, type=int, metavar="N", help="how many edges to delete or add")
+    flags.add_rewiring_options()
+    flags.add("seed", type=int, metavar="N")
+    flags.add("data_root", metavar="DIR")
+    flags.add_settings(Reading, only=READING)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -40,9 +39,8 @@ def run(args: argparse.Namespace) -> None:
     _check_out(out, sources, args.overwrite)
 
     from glt.data.sources import load_graph
-    from glt.rewiring.output import as_csv, as_pt
-    from glt.rewiring.rewire import rewire_with_report
-    from glt.spectral.mean_gap import gap_nodes
+    from glt.spectral.gap import gap_nodes
+    from glt.spectral.rewire import as_csv, as_pt, rewire_with_report
 
     unread: list[str] = []
     reading = {name: getattr(args, name) for name in READING}

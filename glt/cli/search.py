@@ -3,28 +3,20 @@
 import argparse
 from typing import Any
 
-from glt.cli.options import add_settings, add_setup_arguments, collect, parse_value
+from glt.cli.options import collect, parse_value, training_flags
 from glt.errors import GltError
-from glt.pruning.penalties import Penalties
-from glt.settings import Pruning
+from glt.settings import Penalties, Pruning
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_setup_arguments(parser)
-    parser.add_argument("--pruner", help="for the edges: a name or my_file.py:MyClass (guided)")
-    parser.add_argument(
-        "--weight-pruner", help="for the weights (the edge pruner's own, if it has one, else ugs)"
-    )
-    for role in ("pruner", "weight-pruner"):
-        parser.add_argument(
-            f"--{role}-option",
-            dest=f"{role.replace('-', '_')}_options",
-            action="append",
-            metavar="KEY=VALUE",
-            help="a keyword of its constructor; --KEY VALUE after DATA works too",
-        )
-    add_settings(parser, Pruning)
-    add_settings(parser, Penalties)
+    flags = training_flags(parser)
+    flags.add("pruner")
+    flags.add("weight_pruner")
+    flags.add_settings(Pruning, Penalties)
+    for role in ("pruner", "weight_pruner"):
+        about = "a keyword of its constructor (glt list NAME); --KEY VALUE after DATA works too"
+        flag = f"--{role.replace('_', '-')}-option"
+        flags.add(f"{role}_options", flag, action="append", metavar="KEY=VALUE", help=about)
     parser.set_defaults(further=[])
 
 
@@ -36,8 +28,8 @@ def run(args: argparse.Namespace) -> None:
     options = collect(args) | further
 
     from glt.cli.job import plan_and_run
-    from glt.searching.plan import plan_search
-    from glt.searching.summary import summarise
+    from glt.jobs.search_plan import plan_search
+    from glt.jobs.search_summary import summarise
 
     plan, finished = plan_and_run(plan_search, options)
     print(*summarise(plan, finished, args.typed), sep="\n")

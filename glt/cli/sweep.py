@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from glt.sweeps.driver import sweep
+    from glt.jobs.sweeps.driver import sweep
 
     collect_as_usual()
     out = args.out or Path("runs", args.file.stem)

@@ -8,15 +8,21 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data
 
-from glt.data import splits, tensors
+from glt.data import tensors
 from glt.data.dataset import SPLITS, Dataset
-from glt.data.featureless import degree_features, identity_features
+from glt.data.features import degree_features, find_scaling, identity_features, scaled_in_its_form
 from glt.data.further import further_attributes, with_edge_index
 from glt.data.given_links import holds_split_links, link_marks, with_given_links
-from glt.data.given_splits import given_splits, split_fields
 from glt.data.labels import UNLABELLED, Labels, Spelling, read_labels
-from glt.data.limits import check_limit
-from glt.data.scaling import find_scaling, scaled_in_its_form
+from glt.data.splits import (
+    HELD_OUT_GRAPHS,
+    HELD_OUT_NODES,
+    check_usable,
+    given_splits,
+    split_fields,
+    stratified_split,
+)
+from glt.data.tensors import check_limit
 from glt.errors import GltError
 from glt.graphs.attributes import (
     ARC_VALUES,
@@ -131,7 +137,7 @@ def with_labels(graph: Dataset, raw: Unchecked, reading: Reading) -> Dataset:
     if masks is None:
         masks = _new_split(labels, level, batch, reading.split_seed)
     masks &= labels.known[:, None]
-    splits.check_usable(masks, labels, origin)
+    check_usable(masks, labels, origin)
     if not raw.spelling:
         data[GIVEN_Y] = raw.data.get(GIVEN_Y, y[:0].clone())
     return replace(
@@ -206,7 +212,7 @@ def _level(
 def _new_split(labels: Labels, level: str, batch: Tensor | None, seed: int) -> Tensor:
     if batch is not None and level == "node":  # a graph's nodes stay together
         graphs = torch.zeros(int(batch[-1]) + 1, dtype=torch.long)
-        return splits.stratified_split(graphs, splits.HELD_OUT_GRAPHS, seed)[:, batch]
+        return stratified_split(graphs, HELD_OUT_GRAPHS, seed)[:, batch]
     strata = labels.y if labels.target == "class" else torch.where(labels.known, 0, UNLABELLED)
-    held_out = splits.HELD_OUT_NODES if batch is None else splits.HELD_OUT_GRAPHS
-    return splits.stratified_split(strata, held_out, seed)
+    held_out = HELD_OUT_NODES if batch is None else HELD_OUT_GRAPHS
+    return stratified_split(strata, held_out, seed)

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch_geometric.data import Data
 
-from glt.data.pairs import arcs_of_pairs
+from glt.data.tensors import arcs_of_pairs
 
 NODES, CLASSES, WORDS = 800, 4, 200
 COMMUNITIES = 16  # each belongs to one class

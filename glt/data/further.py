@@ -11,7 +11,7 @@ from torch_geometric.utils import is_sparse, to_edge_index
 
 from glt.data.dataset import SPLITS
 from glt.data.given_links import link_marks
-from glt.data.given_splits import split_fields
+from glt.data.splits import split_fields
 from glt.data.tensors import plain
 from glt.graphs.attributes import ARC, ARC_VALUES, GIVEN_ADJ_T, GRAPH, NODE, NUMBER, WHOLE
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from glt.data.dataset import SPLITS
-from glt.data.given_splits import given_splits, split_fields
 from glt.data.link_split import Part, non_edges, with_parts
+from glt.data.splits import given_splits, split_fields
 from glt.data.tensors import check_node_numbers, count_nodes, refuse_any, tensor_of
 from glt.errors import GltError
 from glt.graphs.attributes import keep_arcs

@@ -15,8 +15,7 @@ from torch_geometric.data import Data
 from glt.data.dataset import SPLITS, Dataset
 from glt.errors import GltError
 from glt.graphs.attributes import keep_arcs
-from glt.graphs.edges import pair_arcs, pair_keys
-from glt.graphs.random_pairs import RandomPairs
+from glt.graphs.edges import RandomPairs, pair_arcs, pair_keys
 from glt.graphs.typed import arcs_by_relation, schema_of
 from glt.system.randomness import derive_seed
 

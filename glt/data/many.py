@@ -12,10 +12,8 @@ from torch_geometric.data import Data
 
 from glt.data.further import GLTS_OWN, numbers_of, with_edge_index
 from glt.data.given_links import GIVE_THREE, as_one_graph, is_link_split, link_marks
-from glt.data.given_splits import split_fields
-from glt.data.limits import check_limit
-from glt.data.split_names import hints_at_a_split, holds_parts, names_a_split
-from glt.data.tensors import check_node_numbers, count_nodes, plain
+from glt.data.splits import hints_at_a_split, holds_parts, names_a_split, split_fields
+from glt.data.tensors import check_limit, check_node_numbers, count_nodes, plain
 from glt.errors import GltError
 from glt.graphs.attributes import GIVEN_ADJ_T, GIVEN_Y
 

@@ -1,7 +1,10 @@
 """The datasets known by name, and where PyG keeps their raw files. Imports nothing heavy."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
+
+from glt.errors import GltError
 
 
 class Published(NamedTuple):
@@ -65,3 +68,29 @@ def canonical_name(text: str) -> str | None:
     """The name that `text` spells in any letter case, with `_` or `-`."""
     by_spelling = {name.lower().replace("_", "-"): name for name in NAMES}
     return by_spelling.get(text.lower().replace("_", "-"))
+
+
+def dataset_named(text: str, home: Path = Path()) -> str | None:
+    """The dataset that `text` names, unless it is a file or a graph's folder in `home`."""
+    name, path = canonical_name(text), home / text
+    if name is None or not path.exists():
+        return name
+    if not path.is_dir() or table_in(path, "nodes") or table_in(path, "edges"):
+        return None
+    own_files = PUBLISHED[name].files if name in PUBLISHED else ()
+    if (path / "config.json").is_file() or any((path / file).is_file() for file in own_files):
+        return name  # a run that was named after its data, or the dataset's own download
+    raise GltError(
+        f"'{text}' is both a dataset's name and a folder, {path.absolute()}, which has no "
+        "nodes.csv. For the dataset, rename the folder or work in another one. For your own graph, "
+        "give the path of its file."
+    )
+
+
+def table_in(folder: Path, stem: str) -> Path | None:
+    """The folder's `stem`.csv, in any letter case, or else its .csv.gz or .tsv."""
+    for name in (f"{stem}.csv", f"{stem}.csv.gz", f"{stem}.tsv"):
+        for file in (folder / name, *sorted(folder.glob("*"))):
+            if file.name.lower() == name and file.is_file():
+                return file
+    return None

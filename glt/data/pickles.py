@@ -71,7 +71,9 @@ ALLOWED: dict[str, Any] = {
     **{f"numpy.{core}.{name}": _NUMPY[name] for core in ("core", "_core") for name in _NUMPY},
     "scipy.sparse.csr.csr_matrix": SparseRows,
     "scipy.sparse._csr.csr_matrix": SparseRows,
-    "torch._utils._rebuild_tensor_v2": torch._utils._rebuild_tensor_v2,
+    "torch._utils._rebuild_tensor_v2": lambda storage, offset, shape, strides, *_: (
+        torch.empty(0, dtype=storage.dtype).set_(storage).as_strided(shape, strides, offset)
+    ),
     # torch's own function unpickles these bytes with no restriction.
     "torch.storage._load_from_bytes": lambda data: torch.load(
         io.BytesIO(data), map_location="cpu", weights_only=True

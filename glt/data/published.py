@@ -2,29 +2,42 @@
 
 import contextlib
 import io
+from itertools import accumulate, product
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import scipy.sparse
+import scipy.sparse as sp
 import torch
+from torch import Tensor
 from torch_geometric import datasets
 from torch_geometric import io as pyg_io
-from torch_geometric.data import Data
-from torch_geometric.utils import remove_self_loops
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.io.planetoid import edge_index_from_dict
+from torch_geometric.utils import index_to_mask, remove_self_loops
 
 from glt.data.dataset import SPLITS
-from glt.data.featureless import degree_features
-from glt.data.imdb import read_imdb
+from glt.data.features import degree_features
+from glt.data.given_links import WORDS
 from glt.data.many import join_fields
 from glt.data.named import Published
-from glt.data.ogb import read_ogb_links, read_ogb_nodes
-from glt.data.pairs import arcs_of_pairs
-from glt.data.pickles import load_pickle
-from glt.data.planetoid import read_planetoid
-from glt.data.tensor_files import load_tensors, read_npz
+from glt.data.pickles import SparseRows, load_pickle
+from glt.data.tensor_files import load_safely, load_tensors, read_npz
+from glt.data.tensors import arcs_of_pairs
 from glt.errors import GltError
 from glt.graphs.features import from_scipy
+
+TYPES = ("movie", "director", "actor")
+_REBUILD = np.empty(0).__reduce__()[0]
+# The splits of links are NumPy arrays, saved under the name that NumPy 1 had for that function.
+ARRAYS: tuple[Any, ...] = (
+    np.ndarray,
+    _REBUILD,
+    (_REBUILD, "numpy.core.multiarray._reconstruct"),
+)
+VALIDATION_NODES = 500
 
 
 def read_published(dataset: Published, folder: Path, directed: bool) -> Data:
@@ -119,3 +132,75 @@ def _read_lrgb(files: list[Path], name: str) -> Data:
         data.x, data.edge_attr = data.x.long(), data.edge_attr.long()
     data.update({key: part_of == number for number, key in enumerate(SPLITS)})
     return data
+
+
+def read_imdb(raw: Path) -> HeteroData:
+    data = HeteroData()
+    for number, name in enumerate(TYPES):
+        features = sp.load_npz(raw / f"features_{number}.npz").astype(np.float32)
+        data[name].x = torch.from_numpy(features.toarray())
+    films = data["movie"]
+    films.y = torch.from_numpy(np.load(raw / "labels.npy")).long()
+    with np.load(raw / "train_val_test_idx.npz") as split:
+        for part in ("train", "val", "test"):
+            rows = torch.from_numpy(split[f"{part}_idx"]).long()
+            films[f"{part}_mask"] = index_to_mask(rows, len(films.y))
+    ends = list(accumulate([0, *(len(data[name].x) for name in TYPES)]))
+    spans = dict(zip(TYPES, map(slice, ends, ends[1:]), strict=True))
+    adjacency = sp.load_npz(raw / "adjM.npz").tocsr()
+    for source, target in product(TYPES, TYPES):
+        block = adjacency[spans[source], spans[target]].tocoo()
+        if block.nnz:
+            data[source, "to", target].edge_index = torch.from_numpy(np.stack(block.coords)).long()
+    return data
+
+
+def read_ogb_nodes(files: list[Path]) -> Data:
+    edges, x, y, *parts = files
+    data = Data(x=_table(x, np.float32), edge_index=_table(edges).t(), y=_table(y).long().flatten())
+    for key, part in zip(SPLITS, parts, strict=True):
+        data[key] = index_to_mask(_table(part).long().flatten(), data.num_nodes)
+    return data
+
+
+def read_ogb_links(files: list[Path]) -> Data:
+    """Messages pass on the training links, without their weights and years."""
+    data = Data(x=_table(files[0], np.float32))
+    for word, file in zip(WORDS, files[1:], strict=True):
+        part = load_safely(file, *ARRAYS)
+        for kind, key in (("pos", "edge"), ("neg", "edge_neg")):
+            if key in part:
+                data[f"{word}_{kind}_edge_index"] = torch.as_tensor(part[key]).long().t()
+    return data.update({"edge_index": data.train_pos_edge_index})
+
+
+def _table(file: Path, kind: Any = np.int32) -> Tensor:
+    return torch.from_numpy(np.loadtxt(file, dtype=kind, delimiter=",", ndmin=2))
+
+
+def read_planetoid(raw: Path, name: str) -> Data:
+    prefix = f"ind.{name.lower()}"
+    test = torch.from_numpy(np.loadtxt(raw / f"{prefix}.test.index", dtype=np.int64, ndmin=1))
+    num_nodes = int(test.max()) + 1
+
+    def of_all_nodes(part: str) -> torch.Tensor:
+        others = _matrix(raw / f"{prefix}.all{part}")
+        rows = torch.zeros(num_nodes, others.size(1))  # CiteSeer has nodes in neither file
+        rows[: len(others)] = others
+        rows[test] = _matrix(raw / f"{prefix}.t{part}")
+        return rows
+
+    num_train = len(_matrix(raw / f"{prefix}.y"))
+    return Data(
+        x=of_all_nodes("x"),
+        edge_index=edge_index_from_dict(load_pickle(raw / f"{prefix}.graph"), num_nodes),
+        y=of_all_nodes("y").argmax(dim=1),
+        train_mask=index_to_mask(torch.arange(num_train), num_nodes),
+        val_mask=index_to_mask(num_train + torch.arange(VALIDATION_NODES), num_nodes),
+        test_mask=index_to_mask(test, num_nodes),
+    )
+
+
+def _matrix(path: Path) -> torch.Tensor:
+    content = load_pickle(path)
+    return torch.from_numpy(content.dense() if isinstance(content, SparseRows) else content).float()

@@ -19,8 +19,7 @@ from glt.data.download import folder_of, resolve_root
 from glt.data.files.paths import TABLE_OPTIONS, read_path
 from glt.data.files.request import Request
 from glt.data.many import join_dataset
-from glt.data.name_or_path import dataset_named
-from glt.data.named import NAMES, PUBLISHED
+from glt.data.named import NAMES, PUBLISHED, dataset_named
 from glt.data.published import read_published
 from glt.data.tensors import checked_arcs, count_nodes
 from glt.data.typed import build_typed, typed_graphs
@@ -28,7 +27,7 @@ from glt.errors import GltError, unknown_name
 from glt.graphs.attributes import keys_under
 from glt.graphs.features import for_user_code
 from glt.settings import Reading, pick
-from glt.system.mapping import LARGE
+from glt.system.memory import LARGE
 
 Location = str | os.PathLike[str]
 

@@ -20,14 +20,18 @@ from torch_geometric.data.storage import (
 )
 
 from glt.data.dataset import SPLITS
-from glt.data.limits import check_limit
 from glt.data.many import join_graphs
-from glt.data.pairs import arcs_of_pairs
-from glt.data.split_names import hints_at_a_split, holds_parts
-from glt.data.tensors import check_finite, check_node_numbers, count_nodes
+from glt.data.splits import hints_at_a_split, holds_parts
+from glt.data.tensors import (
+    arcs_of_pairs,
+    check_finite,
+    check_limit,
+    check_node_numbers,
+    count_nodes,
+)
 from glt.errors import GltError
 from glt.graphs.features import BLOCK
-from glt.system.mapping import LARGE, empty_array
+from glt.system.memory import LARGE, empty_array
 
 MAPPED = "node_features"
 NPZ_KEYS = {"node_features": "x", "node_labels": "y"} | {f"{key}s": key for key in SPLITS}

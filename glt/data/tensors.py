@@ -1,14 +1,34 @@
-"""Checks of a graph's tensors. `origin` is the file or name that an error should blame."""
+"""Checking a graph's tensors, and the limits on their sizes."""
 
+import numpy as np
 import scipy.sparse
 import torch
 from torch import Tensor
 from torch_geometric import EdgeIndex, Index
 from torch_geometric.data import Data
 
-from glt.data.limits import check_limit
 from glt.errors import GltError
+from glt.graphs.edges import sorted_without_repeats
 from glt.graphs.features import SPARSE_FROM, blocks, from_scipy, stays_sparse
+from glt.system.memory import empty_array
+
+LIMITS = {
+    "nodes": 50_000_000,
+    "arcs": 500_000_000,
+    "features": 10_000_000,
+    "feature values": 2_000_000_000,
+    "classes": 10_000,
+    "categories": 1_000_000,
+    "bytes": 20_000_000_000,
+}
+
+
+def check_limit(origin: object, what: str, count: int) -> None:
+    if count > LIMITS[what]:
+        raise GltError(
+            f"{origin}: {count:,} {what} is past the limit of {LIMITS[what]:,}. "
+            "Check for a wrong number, or use a part of the data."
+        )
 
 
 def tensor_of(data: Data, key: str, origin: str) -> Tensor:
@@ -130,3 +150,18 @@ def checked_arc_values(data: Data, key: str, num_arcs: int, origin: str) -> Tens
     if weights:
         return values.float().flatten()
     return values.float() if values.is_floating_point() else values.long()
+
+
+def arcs_of_pairs(pairs: Tensor, num_nodes: int, directed: bool) -> Tensor:
+    """Sorted arcs without repeats from `[2, pairs]`, in both directions unless `directed`.
+
+    PyG's `to_undirected` gives the same, in five times the memory.
+    """
+    ends = (pairs.long() if pairs.is_floating_point() else pairs).numpy()
+    keys = ends[: 1 if directed else 2].astype(np.int64, order="C")
+    keys *= num_nodes
+    keys += ends[::-1][: len(keys)]
+    keys = sorted_without_repeats(keys.reshape(-1))
+    arcs = empty_array((2, len(keys)), np.int64)
+    np.divmod(keys, num_nodes, out=tuple(arcs))
+    return torch.from_numpy(arcs)

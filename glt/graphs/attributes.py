@@ -4,10 +4,12 @@ PyG tells that from an attribute's length, which stops working once as many arcs
 """
 
 import copy
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import torch
 from torch import Tensor
-from torch_geometric.data import Data
+from torch_geometric.data import Data, HeteroData
 
 ARC, NODE, GRAPH = "arc:", "node:", "graph:"
 WHOLE, NUMBER = "whole:", "number:"  # any other tensor; a Python number, kept as a tensor
@@ -50,3 +52,27 @@ def under_own_names(data: Data) -> Data:
 
 def counted_by_arcs(data: Data) -> Data:
     return copy.copy(data).update({BY_ARCS: torch.ones(1, dtype=torch.bool)})
+
+
+def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
+    """Through the containers that a model's arguments come in, which stay as they are."""
+    if isinstance(value, Tensor):
+        return function(value)
+    if isinstance(value, Data | HeteroData):
+        value = copy.copy(value)
+        for store in value.stores:
+            store.update({k: function(v) for k, v in store.items() if isinstance(v, Tensor)})
+        return value
+    if type(value) in (list, tuple):
+        return type(value)(map_tensors(function, part) for part in value)
+    if type(value) is dict:
+        return {key: map_tensors(function, part) for key, part in value.items()}
+    return value
+
+
+def tensors_in(value: Any) -> list[Tensor]:
+    value = value.to_dict() if isinstance(value, Data | HeteroData) else value
+    if isinstance(value, Mapping | list | tuple):
+        parts = value.values() if isinstance(value, Mapping) else value
+        return [tensor for part in parts for tensor in tensors_in(part)]
+    return [value] if isinstance(value, Tensor) else []

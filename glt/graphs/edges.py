@@ -1,6 +1,7 @@
 """Edges and arcs. An edge is a pair of distinct nodes; an arc is a column of `edge_index`."""
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,9 +12,10 @@ from torch_geometric.data import Data
 from glt.graphs.attributes import BY_ARCS
 from glt.graphs.typed import RELATION, schema_of
 from glt.system.compiling import compiled
-from glt.system.memo import version
 
-_KNOWN = WeakIdKeyDictionary()  # by `edge_index`, since a large graph takes seconds to pair
+F = TypeVar("F")
+# By `edge_index`, which glt never changes in place. A large graph takes seconds to pair.
+_KNOWN = WeakIdKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +49,8 @@ def pairing_of(data: Data) -> Pairing:
     arcs, directed = data.edge_index, BY_ARCS in data
     if schema := schema_of(data):
         return pair_arcs(arcs, data.num_nodes, schema.groups_of(data[RELATION]), directed)
-    mark = version(arcs), directed
-    if arcs not in _KNOWN or _KNOWN[arcs][0] != mark:
-        _KNOWN[arcs] = mark, pair_arcs(arcs, data.num_nodes, directed=directed)
+    if arcs not in _KNOWN or _KNOWN[arcs][0] != directed:
+        _KNOWN[arcs] = directed, pair_arcs(arcs, data.num_nodes, directed=directed)
     return _KNOWN[arcs][1]
 
 
@@ -102,3 +103,34 @@ def _places(keys: np.ndarray, known: np.ndarray, starts: np.ndarray, per_node: i
                 low, high = (middle, high) if known[middle] <= key else (low, middle)
             places[arc] = low
     return places
+
+
+class RandomPairs:
+    """Ends of the same types as a real link's, since a pair of two films is too easy to reject."""
+
+    def __init__(self, num_nodes: int, node_type: Tensor | None) -> None:
+        self.type = (
+            torch.zeros(num_nodes, dtype=torch.long) if node_type is None else node_type.cpu()
+        )
+        self.by_type, self.counts = self.type.argsort(stable=True), self.type.bincount()
+
+    def like(self, links: Tensor, uniform: Tensor) -> Tensor:
+        """A pair for each of the `links`, from as many numbers in [0, 1)."""
+        types, starts = self.type[links], self.counts.cumsum(0) - self.counts
+        return self.by_type[starts[types] + (uniform * self.counts[types]).long()]
+
+    def count_free(self, links: Tensor, taken: Tensor) -> int:
+        """How many pairs of distinct nodes are like the `links`, and not among `taken` (unique)."""
+        kinds = pair_keys(self.type[links], len(self.counts)).unique()
+        low, high = kinds // len(self.counts), kinds % len(self.counts)
+        a, b = self.counts[low], self.counts[high]
+        possible = torch.where(low == high, a * (a - 1) // 2, a * b).sum()
+        return int(
+            possible - torch.isin(pair_keys(self.type[taken], len(self.counts)), kinds).sum()
+        )
+
+
+def of_the_graph(function: F) -> F:
+    """Marks a model's function whose result depends on the graph alone, and so can be reused."""
+    vars(function)["of_the_graph"] = True
+    return function

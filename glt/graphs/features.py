@@ -12,11 +12,12 @@ import scipy.sparse
 import torch
 from torch import Tensor
 
-from glt.system.mapping import empty_array
+from glt.system.memory import empty_array
 
 BLOCK = 2**22  # values
 SPARSE_FROM = 50_000_000  # values, with the zeros
 SPARSE_BELOW = 0.15  # share of non-zeros up to which a sparse product beats a dense one
+NARROWEST = 32  # columns, below which a sparse product gains nothing
 MOST_DENSE = 2_000_000_000  # values that a user's code is handed in dense form
 
 
@@ -103,3 +104,8 @@ def for_user_code(data: Any) -> Any:
         return tensor.to_dense() if is_dense_enough else tensor.clone()
 
     return copy.copy(data).apply(own)
+
+
+def is_sparse_enough(x: Tensor) -> bool:
+    is_wide = x.dim() == 2 and x.size(1) >= NARROWEST
+    return is_wide and bool(x.count_nonzero() < SPARSE_BELOW * x.numel())

@@ -14,7 +14,6 @@ from glt.graphs import drawing
 from glt.graphs.attributes import BY_ARCS
 from glt.graphs.edges import Pairing
 from glt.graphs.typed import RELATION, schema_of
-from glt.system.memo import version
 from glt.system.memory import make_room
 
 ALL = -1  # as a fan-out
@@ -122,7 +121,7 @@ class Blocks:
 
 
 def _incoming(data: Data, pairing: Pairing, edge_mask: Tensor) -> Incoming:
-    edge_index, mark = data.edge_index, (version(data.edge_index), data.num_nodes, BY_ARCS in data)
+    edge_index, mark = data.edge_index, (data.num_nodes, BY_ARCS in data)
     known = _LAST.pop(edge_index, None)
     if not (known and known[0] == mark and known[1].equal(edge_mask)):
         known = None

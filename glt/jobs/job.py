@@ -1,37 +1,34 @@
-"""What searches and evaluations share: seeds worked through, one record at a time."""
+"""What searches, compressions and evaluations share: seeds worked through, one record at a time."""
 
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, TextIO, TypeVar
+from typing import Any, ClassVar, Protocol, TextIO, TypeVar
 
 import torch
 from tqdm import tqdm
 
+from glt.accel.optional import available
 from glt.jobs.setup import Setup
 from glt.jobs.unused import Unused, given_in_vain, refusal
-from glt.plugins.held import edited, held_values
-from glt.runs.config import read_config
-from glt.runs.folder import Folder, open_store
-from glt.runs.migrations import with_format_1_classes
-from glt.runs.records import has_work, required_keys
+from glt.runs.config import RunConfig
+from glt.runs.config_file import read_config, with_format_1_classes
+from glt.runs.folder import Folder, open_store, unless_held_open
 from glt.runs.run import Run
 from glt.runs.store import Store
-from glt.runs.tables import unless_held_open
-from glt.system.compiling import STOPWATCH, announce_compiling
+from glt.system.compiling import Stopwatch
+from glt.system.held_values import edited, held_values
 from glt.system.threads import sharing_the_cores
-from glt.tasks.choice import task_for
-from glt.tasks.description import describe
+from glt.tasks.choice import describe, task_for
 
 
-class Step(NamedTuple):
-    """A record was stored."""
-
-    status: str
-    remark: str | None = None  # what the user should still see once the bar has moved on
+class Progress(Protocol):
+    def __call__(self, status: str, remark: str | None = None) -> None:
+        """A record was computed. The user still sees the `remark` once the bar has moved on."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +36,7 @@ class Job(ABC):
     """A command with every option resolved and checked. Making one trains and writes nothing."""
 
     setup: Setup
-    config: dict[str, Any]
+    config: RunConfig
     users_parts: dict[str, Any]  # their own model, pruners and functions, by role
     unused: Unused
     knows_its_length: ClassVar[bool] = True
@@ -55,8 +52,8 @@ class Job(ABC):
         """What it is called, in a progress bar and a folder's name."""
 
     @abstractmethod
-    def run_seed(self, seed: int, store: Store) -> Iterator[Step]:
-        """Put the records that `store` lacks."""
+    def run_seed(self, seed: int, store: Store, done: Progress) -> None:
+        """Compute the records that `store` lacks."""
 
 
 J = TypeVar("J", bound=Job)
@@ -65,12 +62,12 @@ J = TypeVar("J", bound=Job)
 @contextmanager
 def running(progress: bool) -> Iterator[None]:
     """Around planning and carrying out a job."""
-    announce_compiling(progress)
+    Stopwatch.announces = available("compile_time") and progress
     try:
         with torch.inference_mode(False), sharing_the_cores():
             yield
     finally:
-        announce_compiling(False)
+        Stopwatch.announces = False
 
 
 def run_job(
@@ -92,7 +89,7 @@ def run_job(
             job = plan(older, options) if older else job
         store = open_store(out, job.config, job.setup.dataset)
         if progress:
-            first = task_for(job.setup.dataset, job.setup.seeds[0])
+            first = task_for(job.setup.dataset, job.config.seeds[0])
             print(describe(first), file=say or sys.stderr, flush=True)
         store.write_tables()
         work(job, store, progress)
@@ -100,32 +97,27 @@ def run_job(
 
 
 def work(job: Job, store: Store, progress: bool) -> None:
-    keys = {seed: required_keys(job.config, seed) for seed in job.setup.seeds}
-    compiled = STOPWATCH.seconds
-    with (
-        _noting_logs(job, store),
-        tqdm(
-            desc=" ".join(job.words),
-            total=sum(map(len, keys.values())) if job.knows_its_length else None,
-            initial=sum(key in store for own in keys.values() for key in own),
-            unit="step",
-            disable=not progress,
-        ) as bar,
-    ):
-        for seed in store.claim_each(job.setup.seeds):
-            if has_work(store, job.config, seed):
-                for status, remark in job.run_seed(seed, store):
-                    if remark and progress:
-                        bar.write(f"Seed {seed}, {status}: {remark}", file=sys.stderr)
-                    bar.set_postfix_str(f"seed {seed}, {status}", refresh=False)
-                    # Or the time left would count the compiling in.
-                    pause, compiled = STOPWATCH.seconds - compiled, STOPWATCH.seconds
-                    if progress:
-                        bar.start_t, bar.last_print_t = (
-                            bar.start_t + pause,
-                            bar.last_print_t + pause,
-                        )
-                    bar.update()
+    keys = [key for seed in job.config.seeds for key in job.config.required_keys(seed)]
+    total, initial = len(keys) if job.knows_its_length else None, sum(key in store for key in keys)
+    bar = tqdm(
+        desc=" ".join(job.words), total=total, initial=initial, unit="step", disable=not progress
+    )
+    compiled = Stopwatch.seconds
+
+    def done(seed: int, status: str, remark: str | None = None) -> None:
+        nonlocal compiled
+        if remark and progress:
+            bar.write(f"Seed {seed}, {status}: {remark}", file=sys.stderr)
+        if progress:  # or the time left would count the compiling in
+            pause, compiled = Stopwatch.seconds - compiled, Stopwatch.seconds
+            bar.start_t, bar.last_print_t = bar.start_t + pause, bar.last_print_t + pause
+        bar.set_postfix_str(f"seed {seed}, {status}", refresh=False)
+        bar.update()
+
+    with _noting_logs(job, store), bar:
+        for seed in store.claim_each(job.config.seeds):
+            if store.has_work(seed, job.config):
+                job.run_seed(seed, store, partial(done, seed))
 
 
 @contextmanager

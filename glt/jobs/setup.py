@@ -1,18 +1,16 @@
 """The data, model, training settings and seeds that searches and evaluations both start from."""
 
 import copy
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from typing import Any
 
-from torch.nn import Module
-
+from glt.accel.optional import SHORTCUTS, available
 from glt.data.dataset import Dataset, digest_of
-from glt.data.rescaling import as_scaled
+from glt.data.features import as_scaled
 from glt.data.sources import load_dataset
-from glt.engines.base import Model
-from glt.engines.choice import ENGINES, choose_engine
 from glt.errors import GltError
 from glt.graphs.attributes import (
     ARC,
@@ -25,68 +23,52 @@ from glt.graphs.attributes import (
     keys_under,
 )
 from glt.graphs.typed import as_pyg
-from glt.jobs.sampling_defaults import sampling_defaults
 from glt.jobs.unused import Unused, unused_for
 from glt.models.builtin import MODELS
 from glt.models.calling import DATA, Call
-from glt.models.messages import UnscorableEdges
-from glt.plugins.callables import names_in
-from glt.plugins.fingerprints import machine, module_fingerprint, portable_module_fingerprint
-from glt.plugins.own_training import OwnTraining, own_training
-from glt.sampling.whole import WholeGraph
 from glt.settings import OWN_PARTS, Reading, Training, checked_seeds, names_of, pick
-from glt.shortcuts.quickened import SHORTCUTS
+from glt.system.fingerprints import (
+    machine,
+    module_fingerprint,
+    names_in,
+    portable_module_fingerprint,
+)
 from glt.tasks.base import Task
 from glt.tasks.choice import task_for
+from glt.tasks.samplers import WholeGraph
 from glt.training.cost import Cost, measure
+from glt.training.engine_choice import choose_engine, engine_named
 from glt.training.fit_check import checked_fit
-from glt.training.inductive import InductiveTrial
-from glt.training.layer_check import safe_layer_shortcuts
 from glt.training.model_checks import (
-    check_reads_graph,
+    check_fits_in_memory,
+    check_node_order_is_free,
     check_repeats,
-    check_takes_other_numbers,
-    why_unscorable,
 )
 from glt.training.model_source import ModelSource
-from glt.training.probe import Probe
-from glt.training.room import check_fits
-from glt.training.shortcut_check import safe_shortcuts
+from glt.training.model_spec import ModelSpec
+from glt.training.shortcut_checks import safe_layer_shortcuts, safe_shortcuts
 from glt.training.trial import Trial
+from glt.training.user_training import OwnTraining, own_training
 
 SETUP_OPTIONS = ["model", "seeds", "data_root", *OWN_PARTS, *names_of(Reading, Training)]
+BATCH_SIZE, STEPS, FEWEST_EPOCHS = 1024, 500, 10
 
 
 @dataclass(frozen=True)
 class Setup:
     dataset: Dataset
-    model: ModelSource
-    training: Training
+    spec: ModelSpec  # of seed 0
     own: OwnTraining
-    seeds: list[int]
-    config: dict[str, Any]
-    # Of seed 0, for what all seeds have in common.
-    probe: Probe
-    module: Module
-    call: Call
+    config: dict[str, Any]  # the entries that every kind of job has
     cost: Cost
 
     @property
     def task(self) -> Task:
-        return self.probe.whole
+        return self.spec.probe.whole
 
-    def trial(self, seed: int, run: Mapping[str, Any], dataset: Dataset | None = None) -> Trial:
-        """With the shortcuts of the `run` that it continues, so that all its seeds draw alike."""
-        shortcuts = tuple(s for s in self.config["shortcuts"] if s in run.get("shortcuts", ()))
-        kind = InductiveTrial if self.training.inductive else Trial
-        dataset, own = as_scaled(dataset or self.dataset, run, seed), self.own
-        if own.fit:
-            own = own._replace(fit=checked_fit(own.fit, self._as_the_user_has_it))
-        return kind(self.model, dataset, self.training, seed, own, shortcuts)
-
-    def _as_the_user_has_it(self) -> Any:
-        own_x = self.dataset.own_x
-        return as_pyg(copy.copy(self.dataset.data).update({} if own_x is None else {"x": own_x}))
+    @property
+    def training(self) -> Training:
+        return self.spec.settings
 
     @property
     def unused(self) -> Unused:
@@ -94,16 +76,21 @@ class Setup:
 
     @property
     def users_parts(self) -> dict[str, Any]:
-        """By role. The model is a copy, which holds what a factory gave it."""
+        """The user's model and functions, by role."""
         parts = {role: part for role, part in self.own._asdict().items() if part is not None}
-        return parts if self.model.built_in else parts | {"model": self.module}
+        return parts if self.spec.built_in else parts | {"model": self.spec.module}
 
-    def check_reads_graph(self) -> None:
-        if not self.model.built_in:
-            check_reads_graph(self.module, self.call, self.probe)
+    def trial(self, seed: int, run: Mapping[str, Any], dataset: Dataset | None = None) -> Trial:
+        """With the shortcuts and scaling of the `run` that it continues, so all its seeds agree."""
+        task, own = task_for(as_scaled(dataset or self.dataset, run, seed), seed), self.own
+        shortcuts = tuple(name for name in self.spec.shortcuts if name in run.get("shortcuts", ()))
+        if own.fit:
+            own = own._replace(fit=checked_fit(own.fit, self._unpruned_graph))
+        return Trial(self.spec.for_seed(task, seed).with_shortcuts(shortcuts), task, own)
 
-    def why_unscorable(self) -> UnscorableEdges | None:
-        return None if self.model.built_in else why_unscorable(self.module, self.call, self.probe)
+    def _unpruned_graph(self) -> Any:
+        own_x = self.dataset.own_x
+        return as_pyg(copy.copy(self.dataset.data).update({} if own_x is None else {"x": own_x}))
 
 
 def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
@@ -124,54 +111,55 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
         dataset = replace(dataset, data=counted_by_arcs(dataset.data))
     task = task_for(dataset, seed=0)
     training = _resolve_training(given, model, own, task, seeds)
-    module = model.build(task, training, seed=0)
-    probe, call = model.called(module, task, training)
-    _check_features(task, call)
-    if not model.built_in:
-        check_repeats(module, call, probe)
-    loses_nodes = training.inductive and isinstance(probe.sampler, WholeGraph)
-    if (loses_nodes or training.fanout) and not model.built_in:
-        check_takes_other_numbers(module, call, probe)
+    if own.fit and dataset.level == "link":
+        dataset = _with_non_edges_for(own.fit, dataset, task)
+    spec = _checked_spec(model, task, training, own)
     config = {
         "dataset": dataset.name,
         "data_fingerprint": dataset.fingerprint,
         **asdict(reading),
         "model": model.name,
-        "model_fingerprint": None if model.built_in else module_fingerprint(module),
+        "model_fingerprint": None if model.built_in else module_fingerprint(spec.module),
         **asdict(training),
         "seeds": seeds,
+        **own.config,
+        **_inputs(dataset, spec.call),
+        "shortcuts": list(spec.shortcuts),
     }
-    config |= own.config | _inputs(dataset, call)
-    if (
-        dataset.scalable
-        and dataset.level != "link"
-        and (training.inductive or task.holds_out_graphs)
-    ):
+    has_new_nodes = training.inductive or task.holds_out_graphs
+    if dataset.scalable and has_new_nodes and dataset.level != "link":
         config["scaled_without_held_out"] = True
-    if own.fit and dataset.level == "link":
-        dataset = _with_non_edges_for(own.fit, dataset, task)
-        config |= {"fit_non_edges": dataset.fit_non_edges} if dataset.fit_non_edges else {}
-    runnable, engine = Model(module, model.built_in, call), ENGINES[training.engine]
-    found = () if training.as_written else _shortcuts(runnable, probe, training)
-    config["shortcuts"] = list(found if engine.runs_the_module else ())
-    if not (training.fanout or own.fit or task.holds_out_graphs):
-        check_fits(runnable._replace(shortcuts=found), probe, training)
+    if own.fit and dataset.fit_non_edges:
+        config["fit_non_edges"] = dataset.fit_non_edges
     portable = own.portable
     if not model.built_in:
-        portable["model_fingerprint"] = portable_module_fingerprint(module, model.given)
+        portable["model_fingerprint"] = portable_module_fingerprint(spec.module, model.given)
     if portable:
         config["portable"] = {"machine": machine(), **portable}
-    cost = measure(module, call, probe)
-    return Setup(dataset, model, training, own, seeds, config, probe, module, call, cost)
+    return Setup(dataset, spec, own, config, measure(spec))
 
 
-def _shortcuts(model: Model, probe: Probe, training: Training) -> tuple[str, ...]:
-    if not ENGINES[training.engine].runs_the_module:
-        return SHORTCUTS
-    found = safe_shortcuts(model, probe)
-    if not training.fanout:
-        return found
-    return found + safe_layer_shortcuts(model._replace(shortcuts=found), probe, training)
+def _checked_spec(
+    model: ModelSource, task: Task, training: Training, own: OwnTraining
+) -> ModelSpec:
+    """Built, probed and checked, with the shortcuts that are safe for it."""
+    spec = ModelSpec.create(model, task, training)
+    _check_features(task, spec.call)
+    if not model.built_in:
+        check_repeats(spec)
+        if training.fanout or (training.inductive and isinstance(spec.probe.sampler, WholeGraph)):
+            check_node_order_is_free(spec)
+    is_fused = not engine_named(training.engine).runs_the_module
+    if not (training.as_written or is_fused):
+        spec = spec.with_shortcuts(safe_shortcuts(spec))
+        if training.fanout:
+            spec = spec.with_shortcuts(spec.shortcuts + safe_layer_shortcuts(spec))
+    if not (training.fanout or own.fit or task.holds_out_graphs):
+        # The fused engine holds about as much as the torch engine does with all the shortcuts.
+        check_fits_in_memory(
+            spec.with_shortcuts(SHORTCUTS) if is_fused and available("shortcuts") else spec
+        )
+    return spec
 
 
 def _with_non_edges_for(fit: Any, dataset: Dataset, task: Task) -> Dataset:
@@ -225,3 +213,18 @@ def _resolve_training(
             "Make them 0 or more, or use another model."
         )
     return replace(settings, engine=choose_engine(model.built_in, task, settings, own))
+
+
+def sampling_defaults(
+    given: dict[str, Any], model: ModelSource, task: Task, epochs: int
+) -> dict[str, Any]:
+    """An epoch has many steps here, so fewer than the usual `epochs` are needed."""
+    task.sampler_for(asked := Training(**given))
+    hops, batch_size = len(asked.fanouts), given.get("batch_size", BATCH_SIZE)
+    if given.get("layers", hops) != hops:
+        raise GltError(
+            f"fanout is {asked.fanout}, but needs a number for each of the {asked.layers} layers."
+        )
+    steps = math.ceil(int(task.data.train_mask.sum()) / batch_size)
+    fewer = min(epochs, max(FEWEST_EPOCHS, math.ceil(STEPS / steps)))
+    return {"batch_size": batch_size, "epochs": fewer, "layers": hops if model.built_in else None}

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from glt.errors import GltError
-from glt.plugins.own_training import OwnTraining
 from glt.settings import Training
 from glt.tasks.base import Task
+from glt.training.user_training import OwnTraining
 
 # For each such option, why.
 Unused = dict[str, str]

@@ -7,6 +7,8 @@
 self-loops, so that a graph's output does not depend on its batch.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,10 +17,10 @@ from torch import Tensor
 from torch.nn import Linear, Module, ModuleList
 from torch_geometric.nn import GCNConv
 
+from glt.accel.optional import available
 from glt.graphs.distances import count_by_distance, pairs_by_distance
+from glt.graphs.edges import of_the_graph
 from glt.models.norms import MeasuredNorm
-from glt.shortcuts.layers import of_the_graph
-from glt.shortcuts.pattern import Pattern
 from glt.system.memory import memory_limit
 
 BYTES_A_PAIR = 100  # with the transposed matrix, and room for the training itself
@@ -27,12 +29,21 @@ BYTES_A_PAIR = 100  # with the transposed matrix, and room for the training itse
 class Ring(NamedTuple):
     """Â_k."""
 
-    pairs: Pattern
+    sum_sources: Callable[[Tensor], Tensor]
     roots: Tensor  # [nodes, 1]: 1 / √(1 + a node's number of sources)
 
     def spread(self, x: Tensor) -> Tensor:
         sent = self.roots * x
-        return self.roots * (sent + self.pairs.times(None, sent))
+        return self.roots * (sent + self.sum_sources(sent))
+
+
+def _summing(starts: Tensor, sources: Tensor, nodes: int) -> Callable[[Tensor], Tensor]:
+    """Sums each node's sources' rows. torch's own backward pass is several times slower."""
+    if available("shortcuts"):
+        from glt.accel.pattern import Pattern
+
+        return partial(Pattern.of_csr(starts, sources, nodes).times, None)
+    return partial(F.embedding_bag, sources.long(), offsets=starts[:-1].long(), mode="sum")
 
 
 @of_the_graph
@@ -41,8 +52,12 @@ def far_rings(edge_index: Tensor, nodes: int, farthest: int) -> list[Ring]:
     device, rings = edge_index.device, []
     most = memory_limit(str(device)) // BYTES_A_PAIR
     for starts, sources in pairs_by_distance(edge_index, nodes, farthest, most)[1:]:
-        pairs = Pattern.of_csr(starts.to(device), sources.to(device), nodes)
-        rings.append(Ring(pairs, (1.0 + starts.diff()).rsqrt()[:, None].to(device)))
+        rings.append(
+            Ring(
+                _summing(starts.to(device), sources.to(device), nodes),
+                (1.0 + starts.diff()).rsqrt()[:, None].to(device),
+            )
+        )
     return rings
 
 

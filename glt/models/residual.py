@@ -12,7 +12,7 @@ from torch.nn import GELU, Dropout, LayerNorm, Linear, Module, ModuleList, Seque
 from torch_geometric.nn import MessagePassing
 from torch_geometric.utils import add_remaining_self_loops, softmax
 
-from glt.shortcuts.layers import of_the_graph
+from glt.graphs.edges import of_the_graph
 
 
 class Neighbours(NamedTuple):

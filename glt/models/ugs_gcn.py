@@ -14,7 +14,7 @@ from torch.nn import Module, ModuleList, init
 from torch_geometric.nn import GCNConv
 from torch_geometric.utils import add_remaining_self_loops
 
-from glt.shortcuts.layers import of_the_graph
+from glt.graphs.edges import of_the_graph
 
 
 @of_the_graph

@@ -9,13 +9,14 @@ from torch_geometric.utils import to_undirected
 
 from glt.data.sources import load_dataset
 from glt.errors import GltError
+from glt.pruning.apply import PrunerPair
 from glt.pruning.base import EdgePruner, WeightPruner, broke_rule
-from glt.pruning.pair import PrunerPair
-from glt.pruning.penalties import Penalties
 from glt.pruning.registry import PrunerSource
 from glt.pruning.state import RoundStart
-from glt.settings import Training
+from glt.settings import Penalties, Training
+from glt.tasks.choice import task_for
 from glt.training.model_source import ModelSource
+from glt.training.model_spec import ModelSpec
 from glt.training.trial import Trial
 
 NODES = 12
@@ -71,7 +72,8 @@ def _trial_on(pairs: list[tuple[int, int]]) -> Trial:
         test_mask=node >= 9,
     )
     settings = Training(hidden=8, epochs=3, engine="torch")
-    return Trial(ModelSource("gcn"), load_dataset(data), settings, seed=0)
+    task = task_for(load_dataset(data), seed=0)
+    return Trial(ModelSpec.create(ModelSource("gcn"), task, settings), task)
 
 
 def _choices(pruner: Any, trial: Trial) -> list[list[bool]]:

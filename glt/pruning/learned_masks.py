@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor
 
-from glt.engines.base import Masks, Tensors
 from glt.errors import GltError
+from glt.graphs.masks import Masks, Tensors
 from glt.models.messages import UnscorableEdges
-from glt.pruning.penalties import Penalties
+from glt.settings import Penalties
 from glt.system.randomness import derive_seed
 from glt.training.trial import Trial
 

@@ -8,12 +8,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from glt.engines.base import Masks, Tensors
-from glt.engines.torch.on_graph import OnGraph
 from glt.graphs.edges import pairing_of
-from glt.sampling.base import Batch, Lesson, with_half_the_labels_shown
+from glt.graphs.masks import Masks, Tensors
 from glt.system.randomness import derive_seed, seeded
-from glt.training.part import small_part
+from glt.tasks.samplers import Batch, Lesson, with_half_the_labels_shown
+from glt.training.probe import small_part
 from glt.training.trial import Trial
 
 
@@ -21,15 +20,16 @@ class Network:
     """On the CPU, without dropout or shortcuts, so it can be differentiated to any order."""
 
     def __init__(self, trial: Trial, masks: Masks, state: Tensors) -> None:
-        self._trial, module = trial, trial.trained(state)
-        #: By name, like `state.weight_masks`. Pruned entries have gradients too.
-        self.weights = {name: module.get_parameter(name).requires_grad_() for name in masks.weights}
-        for weight in self.weights.values():
-            weight.grad = torch.zeros_like(weight)  # since a loss may not reach them all
-        self._settings = replace(trial.settings, device="cpu")
+        self._trial, self._settings = trial, replace(trial.settings, device="cpu")
         kind = trial.task.sampler_for(self._settings)
         sampler = kind(trial.data, trial.pairing, masks.edges, self._settings)
-        self._net = OnGraph(trial.runnable._replace(module=module, shortcuts=()), sampler)
+        self._net = trial.spec.with_shortcuts(()).bind(sampler, state)
+        #: By name, like `state.weight_masks`. Pruned entries have gradients too.
+        self.weights: Tensors = {
+            name: self._net.module.get_parameter(name) for name in masks.weights
+        }
+        for weight in self.weights.values():
+            weight.requires_grad_().grad = torch.zeros_like(weight)  # a loss may not reach them all
 
     @torch.enable_grad()
     def loss(self) -> Tensor:

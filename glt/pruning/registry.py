@@ -11,9 +11,9 @@ import numpy as np
 import torch
 
 from glt.errors import GltError, unknown_name
-from glt.plugins.fingerprints import code_fingerprint, without_addresses
-from glt.plugins.loading import load_from_file, names_a_file
 from glt.pruning.base import EdgePruner, Pruner
+from glt.system.fingerprints import code_fingerprint, without_addresses
+from glt.system.loading import load_from_file, names_a_file
 
 GROUP = "glt.pruners"
 ROLES = "Give an edge pruner as --pruner, and a weight pruner as --weight-pruner."

@@ -63,10 +63,15 @@ class Unlabelled:
 def rule_of(pruner: EdgePruner, seed: int, example: Data) -> EdgeRule | None:
     """None for a pruner that turns out, on the `example`, to need labels or a model."""
 
+    last: dict[int, tuple[float, Tensor, Data]] = {}  # by graph, since a round asks more than once
+
     def rule(data: Data, share: float) -> Tensor:
-        state: Any = BareState(data, seed, share)
-        with seeded(derive_seed(seed, "edge rule")):
-            return prune_edges(copy.deepcopy(pruner), state, state.edge_mask, state.edges_left)
+        if id(data) not in last or last[id(data)][0] != share:
+            state: Any = BareState(data, seed, share)
+            with seeded(derive_seed(seed, "edge rule")):
+                mask = prune_edges(copy.deepcopy(pruner), state, state.edge_mask, state.edges_left)
+            last[id(data)] = share, mask, data
+        return last[id(data)][1]
 
     if pruner.needs_labels or pruner.needs_edge_gradients:
         return None

@@ -10,15 +10,16 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from glt.engines.base import ByRows, Loss, Masks, Tensors, TrainingStep
 from glt.errors import GltError
 from glt.graphs.attributes import keep_arcs
 from glt.graphs.features import for_user_code
+from glt.graphs.masks import Masks, Tensors
 from glt.graphs.typed import as_pyg
 from glt.pruning.learned_masks import LearnedMasks, learn_masks
 from glt.pruning.network import Network
-from glt.pruning.penalties import Penalties
+from glt.settings import Penalties
 from glt.system.randomness import derive_seed, generator_for, seeded
+from glt.training.engine import ByRows, Loss, TrainingStep
 from glt.training.trial import Trial
 
 T = TypeVar("T")

@@ -2,32 +2,24 @@
 
 import hashlib
 import json
+import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
-from glt.pruning.penalties import Penalties
-from glt.runs.identity import EXTENT, WINNER_RULE
-from glt.runs.run import Run
-from glt.runs.store import Row
-from glt.settings import OWN_PARTS, TARGETS, Reading, Training, names_of
+from glt.errors import GltError
+from glt.runs.config import EXTENT, WINNER_RULE, Row
+from glt.runs.run import Run, load
+from glt.settings import OWN_PARTS, TARGETS, Penalties, Reading, Training, names_of
 
 Config = dict[str, Any]
 T = TypeVar("T")
 
 SETUP = ["kind", "dataset", "data_fingerprint", "model", "model_fingerprint"]
-SETUP += [
-    *names_of(Reading, Training),
-    "inputs_fingerprint",
-    "x_as_given",
-    "fit_non_edges",
-    "checkpoint",
-    "metric_fingerprint",
-]
-SETUP += [f"{role}{end}" for role in OWN_PARTS for end in ("", "_fingerprint")]
 # Unlike the rates, these cannot be read off a curve, so they are named even beside another pruner.
 UNSEEN = (
     "weight_pruner",
@@ -37,6 +29,17 @@ UNSEEN = (
     "arcs",
     *WINNER_RULE,
 )
+Source = Run | str | os.PathLike[str]
+Sources = Source | Sequence[Source]
+SETUP += [
+    *names_of(Reading, Training),
+    "inputs_fingerprint",
+    "x_as_given",
+    "fit_non_edges",
+    "checkpoint",
+    "metric_fingerprint",
+]
+SETUP += [f"{role}{end}" for role in OWN_PARTS for end in ("", "_fingerprint")]
 
 
 @dataclass
@@ -103,13 +106,9 @@ class Series:
     def _pooled(self, table: str) -> list[Row]:
         """Where two runs hold the same seed, the first one given counts."""
         rows: dict[tuple[Any, ...], Row] = {}
-        place = (
-            ("round", "control", "relation")
-            if self.config["kind"] != "evaluate"
-            else ("rewire", "edges")
-        )
         for run in self.runs:
             for row in run.rows(table):
+                place = ("rewire", "edges") if "rewire" in row else ("round", "control", "relation")
                 rows.setdefault((row["seed"], *map(row.get, place)), row)
         return sorted(rows.values(), key=lambda row: (row.get("round", 0), row["seed"]))
 
@@ -248,3 +247,23 @@ def _describe(config: Config, keys: list[str]) -> str:
 
 def _with(name: str, details: str) -> str:
     return f"{name} ({details})" if name and details else name or details
+
+
+def find_runs(sources: Sources) -> list[Run]:
+    listed = [sources] if isinstance(sources, Run | str | os.PathLike) else list(sources)
+    if not listed:
+        raise GltError("No run was given. Name a run's folder or a sweep's.")
+    runs: list[Run] = []
+    for source in listed:
+        runs += [source] if isinstance(source, Run) else map(load, _folders(Path(source)))
+    return runs
+
+
+def _folders(path: Path) -> list[Path]:
+    if (path / "config.json").exists():
+        return [path]
+    if not path.is_dir():
+        raise GltError(f"There is no folder {path}. Name a run's folder or a sweep's.")
+    if folders := sorted(config.parent for config in path.glob("*/config.json")):
+        return folders
+    raise GltError(f"{path} is neither a run nor a sweep: it and its folders have no config.json.")

@@ -8,9 +8,8 @@ from glt.errors import GltError
 from glt.reports.groups import Panel, Series, details_across, group_by, panels_of
 from glt.reports.stats import spread, spread_of, unit_of
 from glt.reports.table import MISSING, Best, Column, plain, score_column
-from glt.runs.identity import WINNER_RULE
+from glt.runs.config import WINNER_RULE, Row
 from glt.runs.run import Run
-from glt.runs.store import Row
 from glt.runs.winner import matches_dense
 
 GRAPH, WEIGHT = "graph_sparsity", "weight_sparsity"

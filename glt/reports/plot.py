@@ -8,11 +8,10 @@ from typing import Any
 import matplotlib
 
 from glt.errors import GltError
-from glt.reports.compressions import draw_compressions
+from glt.reports.compression_plot import draw_compressions
 from glt.reports.curves import draw_searches
-from glt.reports.dots import draw_evaluations
-from glt.reports.find import Sources, find_runs
-from glt.reports.groups import Panel, panels_of
+from glt.reports.groups import Panel, Sources, find_runs, panels_of
+from glt.reports.rewiring_plot import draw_evaluations
 from glt.reports.sheet import Sheet, Style, style_of
 from glt.reports.view import View, checked_view
 from glt.runs.run import Run

@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from glt.errors import GltError, unknown_name
-from glt.reports.comparison import compare_rewirings
 from glt.reports.compression_table import compression_table
-from glt.reports.find import Sources, find_runs
 from glt.reports.formats import as_csv, as_latex, as_markdown, as_text
-from glt.reports.groups import Panel, panels_of
+from glt.reports.groups import Panel, Sources, find_runs, panels_of
 from glt.reports.leaderboard import leaderboards
-from glt.reports.rewiring_table import rewiring_table
+from glt.reports.rewiring_table import compare_rewirings, rewiring_table
 from glt.reports.search_tables import Target, search_tables
 from glt.reports.table import Printable, Table
 from glt.runs.run import Run

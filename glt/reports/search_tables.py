@@ -14,7 +14,7 @@ from glt.reports.table import (
     score_column,
     score_note,
 )
-from glt.runs.store import Row
+from glt.runs.config import Row
 
 PRUNERS = Column("edge_pruner", "Edge pruner"), Column("weight_pruner", "Weight pruner")
 SEEDS = count_column("seeds", "Seeds")

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from glt.runs.store import Row
+from glt.runs.config import Row
 
 CONFIDENCE = 0.95
 NAMES = {"roc-auc": "ROC-AUC", "macro-f1": "macro F1", "mrr": "MRR"}

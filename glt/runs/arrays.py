@@ -15,7 +15,7 @@ from glt.errors import GltError
 from glt.runs.record_file import damaged
 from glt.runs.store import Record
 from glt.system.files import remove_partials, writing_atomically
-from glt.system.mapping import mapped
+from glt.system.memory import mapped
 
 FOLDER = "arrays"
 APART_FROM = 2**22  # bytes

@@ -1,98 +1,211 @@
-"""config.json: reading it, and deciding whether a command continues the run that wrote it."""
+"""What a run is: its settings, the records that they call for, and when two are the same run.
 
+A setting at its default counts as absent. So a new setting, whose default must give the results
+of before it existed, leaves every stored run and sweep cell as it was.
+"""
+
+import hashlib
 import json
-from importlib.metadata import version
-from pathlib import Path
+import re
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any, ClassVar
 
-from glt.errors import GltError
-from glt.plugins.held import edited
-from glt.runs.identity import GROWING, WINNER_RULE, Config, defaults, differences, digest
-from glt.runs.migrations import upgraded
-from glt.runs.record_file import damaged
-from glt.settings import Reading, names_of
-from glt.spectral.options import USED_BY
+from glt.settings import (
+    Compressing,
+    Penalties,
+    Pruning,
+    Reading,
+    Training,
+    names_of,
+    pick,
+    training_of,
+)
+from glt.system.held_values import edited
 
-FORMAT_VERSION = 3
-LIBRARIES = ("graph-lottery", "torch", "torch-geometric", "numpy", "scipy", "numba")
-ALWAYS_THERE = ("kind", "dataset", "data_fingerprint", "model", "metric", "seeds")
-HINTS = {
-    "pruner_fingerprint": " (its code was edited)",
-    "model_fingerprint": " (in code, shape or initial weights)",
-    "inputs_fingerprint": " (the data's further attributes that the model takes)",
-    "fit_non_edges": " (before 0.3, fit got no non-edges to train on)",
-    "edge_rate": " (a target sparsity and the rounds set the rate)",
+Row = dict[str, Any]  # of results.csv, or of another table
+DATA_KEY = "data"
+MOST_COMPRESSION_ROUNDS = 24
+
+GROWING = ("seeds", "rewire", "edges")
+WINNER_RULE = ("tolerance", "confidence")
+STAMPS = ("format_version", "run_id", "versions", "portable", "parameters")
+NOTES = (*STAMPS, "shortcuts", "scaled_without_held_out", "val_errors", "held", "unused")
+# How much of a run is wanted and how it is judged, or notes on it. None makes it another run.
+EXTENT = (*GROWING, "controls", *WINNER_RULE, *NOTES)
+# The rates stand for the targets, and the data's fingerprint for how it was read.
+MAY_DIFFER = {*EXTENT, "rounds", "graph_sparsity", "weight_sparsity", *names_of(Reading)}
+
+
+def initial_key(seed: int) -> str:
+    return f"seed-{seed}/initial"
+
+
+def round_key(seed: int, round_: int) -> str:
+    return f"seed-{seed}/round-{round_:02}"
+
+
+def controls_key(seed: int, round_: int | None = None) -> str:
+    """A compression has one record of controls, and a search one for each round."""
+    return f"seed-{seed}/controls" + ("" if round_ is None else f"-{round_:02}")
+
+
+def result_key(seed: int) -> str:
+    return f"seed-{seed}/result"
+
+
+def rewiring_key(seed: int, method: str, edges: int) -> str:
+    return f"seed-{seed}/{method}-{edges}"
+
+
+def needed_by(key: str) -> list[str]:
+    """The records without which this one is of no use."""
+    if not (found := re.fullmatch(r"seed-(\d+)/round-(\d+)", key)):
+        return [DATA_KEY]
+    seed, round_ = map(int, found.groups())
+    return [DATA_KEY, initial_key(seed), round_key(seed, max(round_ - 1, 0))]
+
+
+class RunConfig(dict[str, Any]):
+    """The entries of config.json. Each kind of job has a subclass, which knows its records."""
+
+    groups: ClassVar[tuple[type, ...]] = (Reading, Training)
+    may_differ: ClassVar[set[str]] = MAY_DIFFER  # between a stored run and one that continues it
+    has_tickets: ClassVar[bool] = True
+
+    @staticmethod
+    def of(entries: Mapping[str, Any]) -> "RunConfig":
+        return KINDS[entries["kind"]](entries)
+
+    @property
+    def seeds(self) -> list[int]:
+        return self["seeds"]
+
+    @property
+    def training(self) -> Training:
+        return training_of(self)
+
+    def required_keys(self, seed: int) -> list[str]:
+        """The records without which a seed is not finished."""
+        raise NotImplementedError
+
+    def possible_keys(self, seed: int) -> list[str]:
+        return self.required_keys(seed)
+
+    def dense_key(self, seed: int) -> str:
+        """The record of the training that the others are compared with."""
+        return round_key(seed, 0)
+
+    def key_of_row(self, table: str, row: Row) -> str:
+        return (controls_key if table == "controls" else round_key)(row["seed"], row["round"])
+
+    def later_columns(self, table: str, row: Row) -> Row:
+        """Those that older formats lack. They come last, so that the others keep their places."""
+        return {"gap_nodes": row.get("gap_nodes")} if table == "results" else {}
+
+    def is_outdated(self, row: Row) -> bool:
+        """Does a result of an older format lack something that running the job again would add?"""
+        return False
+
+    @classmethod
+    def defaults(cls) -> dict[str, Any]:
+        return {setting.name: setting.default for group in cls.groups for setting in fields(group)}
+
+    def identity(self) -> dict[str, Any]:
+        usual, free = self.defaults(), self.may_differ | {*self.get("unused", ())}
+        rounded = {k: float(f"{v:.12g}") if isinstance(v, float) else v for k, v in self.items()}
+        return {k: v for k, v in rounded.items() if k not in free and v != usual.get(k)}
+
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps(self.identity(), sort_keys=True).encode()).hexdigest()[:16]
+
+    def differences(self, wanted: "RunConfig") -> list[str]:
+        """The settings that keep `wanted` from continuing this stored run."""
+        if type(self) is not type(wanted):
+            return ["kind"]
+        # Earlier releases took, and stored, options that had no effect.
+        unused = wanted.get("unused", ())
+        there, here = type(self)(self | {"unused": unused}).identity(), wanted.identity()
+        changed = [key for key in here | there if there.get(key) != here.get(key)]
+        changed = [key for key in changed if key.removesuffix("_fingerprint") not in unused]
+        changed = [key for key in changed if not self._has_same_source(wanted, key)]
+        return changed or (["held"] if edited(self.get("held", {}), wanted.get("held", {})) else [])
+
+    def _has_same_source(self, wanted: "RunConfig", key: str) -> bool:
+        """Bytecode changes with Python, and drawn weights with the CPU. Then the source decides."""
+        there, here = self.get("portable", {}), wanted.get("portable", {})
+        moved = there.get("machine") != here.get("machine")
+        return moved and there.get(key) is not None and there.get(key) == here.get(key)
+
+
+class SearchConfig(RunConfig):
+    groups = (Reading, Training, Pruning, Penalties)
+
+    @property
+    def pruning(self) -> Pruning:
+        return Pruning(**{name: self[name] for name in names_of(Pruning) if name in self})
+
+    def required_keys(self, seed: int) -> list[str]:
+        rounds = range(self.pruning.rounds + 1)
+        controls = [controls_key(seed, round_) for round_ in rounds[1:] if self.pruning.controls]
+        return [initial_key(seed), *(round_key(seed, round_) for round_ in rounds), *controls]
+
+    def later_columns(self, table: str, row: Row) -> Row:
+        columns = {"weight_pruner": self["weight_pruner"]} | super().later_columns(table, row)
+        return columns | ({"val_error": self._val_error(row)} if table == "results" else {})
+
+    def is_outdated(self, row: Row) -> bool:
+        return self._val_error(row) is None and self.pruning.confidence > 0.5
+
+    def _val_error(self, row: Row) -> float | None:
+        return row.get(
+            "val_error", self.get("val_errors", {}).get(round_key(row["seed"], row["round"]))
+        )
+
+
+class CompressConfig(RunConfig):
+    groups = (Reading, Training, Compressing)
+    may_differ = MAY_DIFFER - {
+        "tolerance"
+    }  # it steers by the tolerance, where a search only judges
+
+    @property
+    def compressing(self) -> Compressing:
+        return Compressing(**pick(Compressing, self))
+
+    def required_keys(self, seed: int) -> list[str]:
+        return [result_key(seed), *[controls_key(seed)] * self.compressing.controls]
+
+    def possible_keys(self, seed: int) -> list[str]:
+        """It finds its own number of rounds."""
+        rounds = (round_key(seed, round_) for round_ in range(MOST_COMPRESSION_ROUNDS))
+        return [initial_key(seed), *rounds, *self.required_keys(seed)]
+
+    def key_of_row(self, table: str, row: Row) -> str:
+        return controls_key(row["seed"]) if table == "controls" else super().key_of_row(table, row)
+
+
+class EvaluateConfig(RunConfig):
+    has_tickets = False
+
+    @property
+    def variants(self) -> list[tuple[str, int]]:
+        """Each method with each number of edges. The first is the graph as it is."""
+        none, *methods = self["rewire"]
+        return [(none, 0), *((method, count) for method in methods for count in self["edges"])]
+
+    def required_keys(self, seed: int) -> list[str]:
+        return [rewiring_key(seed, *variant) for variant in self.variants]
+
+    def dense_key(self, seed: int) -> str:
+        return self.required_keys(seed)[0]
+
+    def key_of_row(self, table: str, row: Row) -> str:
+        return rewiring_key(row["seed"], row["rewire"], row["edges"])
+
+
+KINDS: dict[str, type[RunConfig]] = {
+    "search": SearchConfig,
+    "compress": CompressConfig,
+    "evaluate": EvaluateConfig,
 }
-
-
-def stamped(config: Config) -> Config:
-    versions = {library: version(library) for library in LIBRARIES}
-    marks = {"format_version": FORMAT_VERSION, "run_id": digest(config)}
-    return marks | config | {"versions": versions}
-
-
-def read_config(folder: Path) -> Config:
-    """As this release would have written it."""
-    config = upgraded(as_written(folder), folder)
-    return config | {k: v for k, v in defaults(config["kind"]).items() if k not in config}
-
-
-def as_written(folder: Path) -> Config:
-    path = folder / "config.json"
-    if not path.is_file():
-        raise GltError(f"{folder} is not a glt run: it has no config.json. Check the path.")
-    try:
-        config = json.loads(path.read_bytes())
-    except (ValueError, OSError) as error:
-        raise damaged(path, error) from error
-    found = config.get("format_version") if isinstance(config, dict) else None
-    if not isinstance(found, int):
-        raise GltError(f"{folder} is not a glt run: its config.json has no format_version.")
-    if found > FORMAT_VERSION:
-        raise GltError(
-            f"{folder} has format version {found}, newer than the {FORMAT_VERSION} that this glt "
-            "reads. Upgrade glt to open it."
-        )
-    for key in ALWAYS_THERE:
-        if key not in config:
-            raise damaged(path, f"'{key}' is missing")
-    return config
-
-
-def extension(stored: Config, wanted: Config, folder: Path) -> Config:
-    """What `wanted` adds to the stored run: seeds, rewirings, rounds, controls, its winners."""
-    unshared = _unshared_options(stored, wanted)
-    if changed := [key for key in differences(stored, wanted) if key not in unshared]:
-        if "data_fingerprint" in changed:
-            changed += [key for key in names_of(Reading) if stored[key] != wanted[key]]
-        said = "; ".join(
-            f"the {key.removesuffix('_fingerprint')} is different{HINTS.get(key, '')}"
-            if key.endswith("_fingerprint")
-            else f"{key} is {stored.get(key)!r} there and {wanted.get(key)!r} here"
-            + HINTS.get(key, "")
-            for key in changed
-        )
-        if changed == ["held"]:
-            names = "; ".join(edited(stored["held"], wanted["held"])[:3])
-            said = f"a value in your code is different ({names})"
-        raise GltError(
-            f"{folder} holds a run with other settings: {said}. "
-            "Repeat its settings to continue it, or choose another out."
-        )
-    lists = [key for key in GROWING if key in wanted]
-    added: Config = {key: list(dict.fromkeys([*stored[key], *wanted[key]])) for key in lists}
-    added |= {key: wanted[key] for key in unshared if key in wanted}
-    if wanted.get("controls"):
-        added["controls"] = True
-    added |= {key: wanted[key] for key in WINNER_RULE if key in wanted}
-    if wanted.get("rounds", 0) > stored.get("rounds", 0):
-        added |= {key: wanted[key] for key in ("rounds", "graph_sparsity", "weight_sparsity")}
-    return {key: value for key, value in added.items() if value != stored.get(key)}
-
-
-def _unshared_options(*configs: Config) -> list[str]:
-    """The options of rewiring that no method of one side has, so that they cannot disagree."""
-    return [
-        key
-        for key, methods in USED_BY.items()
-        if any("rewire" in config and not {*config["rewire"]} & {*methods} for config in configs)
-    ]

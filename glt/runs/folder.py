@@ -1,25 +1,27 @@
 """A run's store on disk, which several processes may share and any of them may die in."""
 
+import csv
+import io
 import json
 import sys
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from glt.data.dataset import Dataset
+from glt.data.edge_csv import escape_id
 from glt.errors import GltError
 from glt.runs import arrays
-from glt.runs.config import as_written, extension, read_config, stamped
-from glt.runs.identity import Config
+from glt.runs.config import DATA_KEY, Row, RunConfig, needed_by
+from glt.runs.config_file import as_written, extension, read_config, stamped
 from glt.runs.record_file import SUFFIX, damaged, read_info, read_record, write_record
-from glt.runs.records import DATA_KEY, data_record, key_of_row, keys_of, needed_by
+from glt.runs.records import data_record
 from glt.runs.store import TABLES, Record, Store
-from glt.runs.tables import append_to_table, write_table
-from glt.system.files import is_clutter, remove_partials, write_atomically
+from glt.system.files import is_clutter, remove_partials, write_atomically, write_if_changed
 
 LOCKS = ".locks"
 NAMED_IN_ROWS = ("dataset", "model", "pruner", "metric")
@@ -28,7 +30,7 @@ NAMED_IN_ROWS = ("dataset", "model", "pruner", "metric")
 class Folder(Store):
     path: Path
 
-    def __init__(self, path: Path, config: Config) -> None:
+    def __init__(self, path: Path, config: RunConfig) -> None:
         self.path, self.config = path, config
         self._infos: dict[str, dict[str, Any]] = {}
 
@@ -37,7 +39,7 @@ class Folder(Store):
 
     def keys(self) -> list[str]:
         """Only what the settings call for, so a stray copy of a record is never read."""
-        wanted = (key for seed in self.config["seeds"] for key in keys_of(self.config, seed))
+        wanted = (key for seed in self.config.seeds for key in self.config.possible_keys(seed))
         return [key for key in wanted if key in self]
 
     def put(self, key: str, record: Record) -> None:
@@ -104,7 +106,7 @@ class Folder(Store):
 
     def check(self, seeds: list[int]) -> None:
         """Raise if a record of these seeds is corrupt, or comes from somewhere else."""
-        for key in (key for seed in seeds for key in keys_of(self.config, seed)):
+        for key in (key for seed in seeds for key in self.config.possible_keys(seed)):
             if key in self:
                 self.get(key)
 
@@ -136,7 +138,7 @@ class Folder(Store):
     def unlisted_seeds(self) -> list[int]:
         numbers = (folder.parent.name[5:] for folder in self.path.glob(f"seed-*/*{SUFFIX}"))
         present = {int(number) for number in numbers if number.isdecimal()}
-        return sorted(present - set(read_config(self.path)["seeds"]))
+        return sorted(present - set(read_config(self.path).seeds))
 
     def _ours(self, key: str, info: dict[str, Any]) -> dict[str, Any]:
         """Format 1 has no `run_id` and no `key`, and there the rows alone can tell."""
@@ -146,7 +148,9 @@ class Folder(Store):
         )
         if not agrees or info.get("run_id") != self.config.get("run_id"):
             raise _from_elsewhere(self._file(key))
-        if {info.get("key", key), *(key_of_row(table, row) for table, row in rows)} != {key}:
+        if {info.get("key", key), *(self.config.key_of_row(table, row) for table, row in rows)} != {
+            key
+        }:
             raise damaged(self._file(key), "it is a copy of another record")
         return {name: value for name, value in info.items() if name not in ("run_id", "key")}
 
@@ -159,7 +163,7 @@ class Folder(Store):
 
 
 def open_store(
-    out: str | Path | None, config: Config, dataset: Dataset, in_sweep: bool = False
+    out: str | Path | None, config: RunConfig, dataset: Dataset, in_sweep: bool = False
 ) -> Store:
     """Start a run or continue one. A folder that is refused is left as it was."""
     config = stamped(config)
@@ -170,8 +174,8 @@ def open_store(
     path = Path(out).expanduser()
     has_data = False
     if stored := check_continues(path, config):
-        before = Folder(path, stored | extension(stored, config, path))
-        _check_records(before, config["seeds"])
+        before = Folder(path, RunConfig.of(stored | extension(stored, config, path)))
+        _check_records(before, config.seeds)
         has_data = before.has_its_data()
     folder = Folder(path, config)
     with folder.locked():
@@ -188,7 +192,7 @@ def open_store(
     return folder
 
 
-def check_continues(path: Path, config: Config) -> Config | None:
+def check_continues(path: Path, config: RunConfig) -> RunConfig | None:
     """The stored settings if `path` holds this run, None if it is free, and otherwise an error."""
     if path.is_file():
         raise GltError(f"{path} is a file. Give a new or empty folder as out.")
@@ -218,5 +222,40 @@ def _from_elsewhere(path: Path) -> GltError:
     )
 
 
-def _write_config(folder: Path, config: Config) -> None:
+def _write_config(folder: Path, config: Mapping[str, Any]) -> None:
     write_atomically(folder / "config.json", (json.dumps(config, indent=2) + "\n").encode())
+
+
+def write_table(path: Path, rows: list[Row]) -> None:
+    with unless_held_open(path):
+        write_if_changed(path, _lines(rows, header=True))
+
+
+def append_to_table(path: Path, rows: list[Row]) -> None:
+    """To follow a run while it goes on. It ends with `write_table`, which reports any failure."""
+    with suppress(OSError), path.open("ab") as file:
+        file.write(_lines(rows, header=file.tell() == 0))
+
+
+@contextmanager
+def unless_held_open(view: Path) -> Iterator[None]:
+    """Windows lets nobody replace a file that a spreadsheet or a viewer has open."""
+    try:
+        yield
+    except (GltError, PermissionError) as error:
+        if not isinstance(error.__cause__ or error, PermissionError):
+            raise
+        warnings.warn(
+            f"{view} is out of date: it is read-only, or open in another program. The results are "
+            "saved. Close it and run the same command again.",
+            stacklevel=1,
+        )
+
+
+def _lines(rows: list[Row], header: bool) -> bytes:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    if header:
+        writer.writerow(rows[0])
+    writer.writerows([escape_id(v) if isinstance(v, str) else v for v in r.values()] for r in rows)
+    return text.getvalue().encode()

@@ -12,106 +12,16 @@ from torch import Tensor
 from torch_geometric.data import Data
 
 from glt.data.dataset import Dataset
-from glt.data.scaling import scaled_in_its_form
-from glt.engines.base import Masks, Tensors
+from glt.data.features import scaled_in_its_form
 from glt.graphs.features import SPARSE_FROM, count_non_zeros, csr
+from glt.graphs.masks import Masks, Tensors
 from glt.graphs.typed import Schema
-from glt.runs.store import Record, Row, Store
+from glt.runs.store import Record
 
-DATA_KEY = "data"
-MOST_COMPRESSION_ROUNDS = 24
 BITS_FROM = 2**22  # edges
 DESCRIBED = ("name", "level", "target", "published", "featureless", "own_split", "unlabelled")
 PARTS = re.compile("(mask|values|starts|columns|dense|json)/")
 NAMES = ("node_ids", "class_names", "feature_names")
-
-
-def initial_key(seed: int) -> str:
-    return f"seed-{seed}/initial"
-
-
-def round_key(seed: int, round_: int) -> str:
-    return f"seed-{seed}/round-{round_:02}"
-
-
-def controls_key(seed: int, round_: int) -> str:
-    return f"seed-{seed}/controls-{round_:02}"
-
-
-def result_key(seed: int) -> str:
-    return f"seed-{seed}/result"
-
-
-def narrow_control_key(seed: int) -> str:
-    return f"seed-{seed}/controls"
-
-
-def rewiring_key(seed: int, method: str, edges: int) -> str:
-    return f"seed-{seed}/{method}-{edges}"
-
-
-def dense_key(config: dict[str, Any], seed: int) -> str:
-    """Of the training that the others are compared with."""
-    return rewiring_key(seed, "none", 0) if "rewire" in config else round_key(seed, 0)
-
-
-def keys_of(config: dict[str, Any], seed: int) -> list[str]:
-    """The records that a seed may have."""
-    if config["kind"] != "compress":
-        return required_keys(config, seed)
-    rounds = (round_key(seed, round_) for round_ in range(MOST_COMPRESSION_ROUNDS))
-    return [initial_key(seed), *rounds, *required_keys(config, seed)]
-
-
-def required_keys(config: dict[str, Any], seed: int) -> list[str]:
-    """Those without which it is not finished. A compression finds its own number of rounds."""
-    if config["kind"] == "compress":
-        return [result_key(seed), *[narrow_control_key(seed)] * config["controls"]]
-    if "rewire" in config:
-        none, *methods = config["rewire"]
-        variants = [(none, 0), *((method, n) for method in methods for n in config["edges"])]
-        return [rewiring_key(seed, *variant) for variant in variants]
-    rounds = range(config["rounds"] + 1)
-    controls = [controls_key(seed, round_) for round_ in rounds[1:] if config["controls"]]
-    return [initial_key(seed), *(round_key(seed, round_) for round_ in rounds), *controls]
-
-
-def key_of_row(table: str, row: Row) -> str:
-    if "rewire" in row:
-        return rewiring_key(row["seed"], row["rewire"], row["edges"])
-    if table == "controls" and "units" in row:
-        return narrow_control_key(row["seed"])
-    return (controls_key if table == "controls" else round_key)(row["seed"], row["round"])
-
-
-def is_finished(store: Store, config: dict[str, Any], seed: int) -> bool:
-    """With no record lost from under a later one."""
-    present = {key for key in keys_of(config, seed) if key in store}
-    needed = {*required_keys(config, seed)}.union(*map(needed_by, present)) - {DATA_KEY}
-    if result_key(seed) in present:
-        needed.add(round_key(seed, store.info(result_key(seed))["round"]))
-    return needed <= present
-
-
-def without_val_error(store: Store, seed: int) -> list[int]:
-    """The rounds of a search, from formats 1 and 2, whose noise is still to be measured."""
-    if store.config.get("confidence", 0.5) == 0.5:
-        return []
-    stored = (r for r in range(store.config["rounds"] + 1) if round_key(seed, r) in store)
-    old = (r for r in stored if "val_error" not in store.info(round_key(seed, r))["results"][0])
-    return [r for r in old if f"{seed}/{r}" not in store.config.get("val_errors", {})]
-
-
-def has_work(store: Store, config: dict[str, Any], seed: int) -> bool:
-    return not is_finished(store, config, seed) or bool(without_val_error(store, seed))
-
-
-def needed_by(key: str) -> list[str]:
-    """The records without which this one is of no use."""
-    if not (found := re.fullmatch(r"seed-(\d+)/round-(\d+)", key)):
-        return [DATA_KEY]
-    seed, round_ = map(int, found.groups())
-    return [DATA_KEY, initial_key(seed), round_key(seed, max(round_ - 1, 0))]
 
 
 def round_record(
@@ -129,7 +39,7 @@ def round_record(
     return Record(info | {"shapes": list(shapes.items()), "edges": len(masks.edges)}, tensors)
 
 
-def read_round(record: Record, as_taught: bool = False) -> tuple[Masks, Tensors]:
+def read_round(record: Record, as_trained: bool = False) -> tuple[Masks, Tensors]:
     masks, trained = {}, {}
     for name, shape in record.info["shapes"]:
         if f"trained/{name}" in record.tensors:
@@ -140,7 +50,7 @@ def read_round(record: Record, as_taught: bool = False) -> tuple[Masks, Tensors]
     if edges is None:
         edges = _bits(record.tensors["edge_bits"], record.info["edges"])
     return Masks(
-        record.tensors.get("taught_edge_mask", edges) if as_taught else edges, masks
+        record.tensors.get("taught_edge_mask", edges) if as_trained else edges, masks
     ), trained
 
 

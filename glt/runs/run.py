@@ -7,26 +7,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from glt.data.dataset import Dataset
-from glt.data.rescaling import as_scaled
+from glt.data.features import as_scaled
 from glt.errors import GltError
-from glt.runs.config import read_config
-from glt.runs.folder import Folder
-from glt.runs.identity import WINNER_RULE
-from glt.runs.records import (
+from glt.pruning.narrowing import Narrowing
+from glt.runs.config import (
     DATA_KEY,
-    dense_key,
+    WINNER_RULE,
+    Row,
+    RunConfig,
     initial_key,
-    is_finished,
-    read_data,
-    read_round,
     result_key,
     round_key,
 )
-from glt.runs.store import TABLES, Row, Store
+from glt.runs.config_file import read_config
+from glt.runs.folder import Folder
+from glt.runs.records import read_data, read_round
+from glt.runs.store import TABLES, Store
 from glt.runs.winner import Guess, constant_guess, matches_dense
 from glt.settings import training_of
 from glt.tickets.ticket import Ticket
-from glt.units.narrowing import Narrowing
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -38,7 +37,7 @@ class Run:
     def __init__(self, store: Store) -> None:
         self._store = store
         self.path: Path | None = store.path
-        self.config: dict[str, Any] = store.config
+        self.config: dict[str, Any] = dict(store.config)
         self._tables = {table: store.rows(table) for table in TABLES}
         self._guesses: dict[int, Guess] = {}
 
@@ -69,7 +68,7 @@ class Run:
 
     def rounds(self, seed: int | None = None) -> list[Row]:
         """The results of one seed's finished rounds; by default, of the first seed."""
-        if self.config["kind"] == "evaluate":
+        if not self._store.config.has_tickets:
             raise GltError(f"{self.path or 'This run'} is an evaluation. It has no tickets.")
         seeds = list(self._rounds)
         if not seeds:
@@ -84,7 +83,7 @@ class Run:
         return {seed: list(rows) for seed, rows in by_seed}
 
     def guess(self, seed: int) -> Guess:
-        if (own := self._store.info(dense_key(self.config, seed)).get("guess")) is not None:
+        if (own := self._store.info(self._store.config.dense_key(seed)).get("guess")) is not None:
             return Guess(own, noise=0.0)  # the scale of the user's metric is unknown
         if seed not in self._guesses:
             self._guesses[seed] = constant_guess(self.dataset, seed, training_of(self.config))
@@ -92,11 +91,12 @@ class Run:
 
     def learned(self, seed: int | None = None) -> bool:
         """Does the dense model beat a constant guess? If not, matching it means nothing."""
-        if self.config["kind"] == "evaluate":
-            seed = self.config["seeds"][0] if seed is None else seed
-            dense = self._store.info(dense_key(self.config, seed))["results"][0]
-        else:
+        if (config := self._store.config).has_tickets:
             dense = self.rounds(seed)[0]
+        else:
+            (dense,) = self._store.info(
+                config.dense_key(config.seeds[0] if seed is None else seed)
+            )["results"]
         return self.guess(dense["seed"]).is_beaten_by(dense)
 
     def winner(self, seed: int | None = None) -> Row:
@@ -109,7 +109,7 @@ class Run:
                 stacklevel=2,
             )
             return dense
-        if self.config["kind"] == "compress":
+        if "accepted" in dense:  # a compression judged its rounds as it made them
             return self._compressed(dense, pruned)
         guess, rule = self.guess(dense["seed"]), [self.config[key] for key in WINNER_RULE]
         matching = [r for r in pruned if matches_dense(r, dense, *rule) and guess.is_beaten_by(r)]
@@ -135,7 +135,7 @@ class Run:
         return f"{', and '.join(causes) or 'the model has no hidden units that glt can remove'}."
 
     def is_finished(self, seed: int) -> bool:
-        return is_finished(self._store, self.config | {"controls": False}, seed)
+        return self._store.is_finished(seed, RunConfig.of(self.config | {"controls": False}))
 
     def conclusion(self, seed: int) -> dict[str, Any]:
         """Of a compression: `before_ms` and `after_ms`, timed in turns, and `unfollowed`."""

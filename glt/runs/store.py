@@ -1,7 +1,7 @@
 """A run is its settings and a set of records, each written once. This one lives in memory."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from glt.data.dataset import Dataset
+from glt.runs.config import DATA_KEY, Row, RunConfig, needed_by, result_key, round_key
 
-Row = dict[str, Any]
 TABLES = ("results", "controls", "relations")
 
 
@@ -23,8 +23,8 @@ class Store:
     path: Path | None = None
     dataset: Dataset | None = None  # in the process that has it already
 
-    def __init__(self, config: dict[str, Any]) -> None:
-        self.config = config
+    def __init__(self, config: Mapping[str, Any]) -> None:
+        self.config = RunConfig.of(config)
         self._records: dict[str, Record] = {}
 
     def __contains__(self, key: str) -> bool:
@@ -39,6 +39,13 @@ class Store:
     def get(self, key: str) -> Record:
         info, tensors = self._records[key]
         return Record(info, {name: tensor.clone() for name, tensor in tensors.items()})
+
+    def load_or_compute(self, key: str, compute: Callable[[], Record]) -> Record:
+        """Every step of every job goes through here, which is all that resuming takes."""
+        if key in self:
+            return self.get(key)
+        self.put(key, record := compute())
+        return record
 
     def info(self, key: str) -> dict[str, Any]:
         return self._records[key].info
@@ -62,15 +69,30 @@ class Store:
             return re.sub(r"\d+", lambda digits: digits[0].zfill(20), key)
 
         keys = sorted(self.keys(), key=numeric_order)
-        rows = [row for key in keys for row in self.info(key).get(table, [])]
-        return [self._completed(table, row) for row in rows]
+        return [
+            self._completed(table, row) for key in keys for row in self.info(key).get(table, [])
+        ]
 
     def _completed(self, table: str, row: Row) -> Row:
-        """With the columns that older formats lack, which come last."""
-        later = {key: self.config[key] for key in ["weight_pruner"] if key in self.config}
-        if table == "results":
-            later["gap_nodes"] = row.get("gap_nodes")
-        if table == "results" and self.config["kind"] == "search":
-            measured = self.config.get("val_errors", {}).get(f"{row['seed']}/{row['round']}")
-            later["val_error"] = row.get("val_error", measured)
+        later = self.config.later_columns(table, row)
         return {key: value for key, value in row.items() if key not in later} | later
+
+    def is_finished(self, seed: int, wanted: RunConfig) -> bool:
+        """Does it hold what `wanted` asks for, with no record lost from under a later one?"""
+        present = {key for key in wanted.possible_keys(seed) if key in self}
+        needed = {*wanted.required_keys(seed)}.union(*map(needed_by, present)) - {DATA_KEY}
+        if result_key(seed) in present:
+            needed.add(round_key(seed, self.info(result_key(seed))["round"]))
+        return needed <= present
+
+    def outdated(self, seed: int) -> list[Row]:
+        stored = (self.info(key) for key in self.config.possible_keys(seed) if key in self)
+        return [
+            row
+            for info in stored
+            for row in info.get("results", [])
+            if self.config.is_outdated(row)
+        ]
+
+    def has_work(self, seed: int, wanted: RunConfig) -> bool:
+        return not self.is_finished(seed, wanted) or bool(self.outdated(seed))

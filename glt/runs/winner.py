@@ -1,18 +1,26 @@
 """Which round wins. Only validation scores decide."""
 
+import math
+import warnings
 from statistics import NormalDist
 from typing import NamedTuple
 
+import numpy as np
+import torch
+from torch import Tensor
+
 from glt.data.dataset import Dataset
 from glt.errors import GltError
-from glt.objectives.base import Objective
-from glt.objectives.metrics import sign_of
-from glt.runs.store import Row
+from glt.runs.config import Row
 from glt.settings import Training
+from glt.system.randomness import generator_for
 from glt.tasks.base import Task
 from glt.tasks.choice import task_for
+from glt.tasks.metrics import sign_of
+from glt.tasks.objectives import Objective
 
 ROUNDING = 1e-9
+RESAMPLES = 100  # enough for a standard error, to 7% of itself
 
 
 class Guess(NamedTuple):
@@ -65,3 +73,31 @@ def gain(metric: str, score: float, reference: float) -> float:
     if sign_of(metric) > 0:
         return score - reference
     return (reference - score) / reference if reference else -float(score > 0)
+
+
+class PairedError:
+    """The standard error of a model's score less the `reference` predictions', by the bootstrap."""
+
+    def __init__(self, objective: Objective, reference: Tensor, y: Tensor) -> None:
+        self.objective, self.y = objective, y
+        self.resampled = self._resampled(reference)
+        # Two models that agree on all n items may still differ on about one in n of the next.
+        self.one_item = abs(float(objective.score(reference, y))) / len(y)
+
+    def __call__(self, predictions: Tensor) -> float:
+        differences = self._resampled(predictions) - self.resampled
+        differences = differences[np.isfinite(differences)]
+        return math.hypot(differences.std(ddof=1) if len(differences) > 1 else 0, self.one_item)
+
+    def _resampled(self, predictions: Tensor) -> np.ndarray:
+        """Every call draws the same items."""
+        generator, count = generator_for("resampled"), len(self.y)
+        draws = (torch.randint(count, (count,), generator=generator) for _ in range(RESAMPLES))
+        with warnings.catch_warnings(action="ignore"):
+            return np.array([self._score(predictions[own], self.y[own]) for own in draws])
+
+    def _score(self, predictions: Tensor, y: Tensor) -> float:
+        try:
+            return float(self.objective.score(predictions, y))
+        except GltError:  # a resample may lack a class, which the user's metric may refuse
+            return math.nan

@@ -1,15 +1,12 @@
 """numba's `njit`, cached on disk wherever there is a folder to cache in, and timed."""
 
 import os
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 import numba
-from numba.core import event
-from tqdm import tqdm
 
 
 def compiled(**options: Any) -> Any:
@@ -38,34 +35,13 @@ def _would_cache_in_the_working_folder(function: Callable[..., Any]) -> bool:
     return not (os.path.isdir(folder) and os.access(folder, os.W_OK))
 
 
-class _Stopwatch(event.Listener):
-    """Times the compiling of glt's kernels. Loading one from the cache is no such event."""
+class Stopwatch:
+    """The time spent compiling kernels, which `accel.compile_time` measures."""
 
-    seconds, depth, began, announces = 0.0, 0, 0.0, False
-
-    def on_start(self, compiling: Any) -> None:
-        self.depth += 1
-        if self.depth == 1:
-            self.began = time.perf_counter()
-            if self.announces and compiling.data["dispatcher"].py_func.__module__[:4] == "glt.":
-                self.announces = False
-                tqdm.write("Compiling kernels, which is done once for each install.", sys.stderr)
-
-    def on_end(self, _: Any) -> None:
-        self.depth -= 1
-        if self.depth == 0:
-            self.seconds += time.perf_counter() - self.began
-
-
-STOPWATCH = _Stopwatch()
-event.register("numba:compile", STOPWATCH)
+    seconds = 0.0
+    announces = False  # the next compilation
 
 
 def clock() -> float:
     """Seconds, without those spent compiling."""
-    return time.perf_counter() - STOPWATCH.seconds
-
-
-def announce_compiling(wanted: bool) -> None:
-    """The next time that it happens."""
-    STOPWATCH.announces = wanted
+    return time.perf_counter() - Stopwatch.seconds

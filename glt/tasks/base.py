@@ -17,10 +17,9 @@ from glt.graphs.attributes import GIVEN_Y
 from glt.graphs.subgraph import keep_items
 from glt.graphs.typed import as_pyg
 from glt.models.builtin import MODELS
-from glt.objectives.base import Objective
-from glt.objectives.choice import OBJECTIVES
-from glt.sampling.base import Batch, Sampler
 from glt.settings import Training
+from glt.tasks.objectives import OBJECTIVES, Objective
+from glt.tasks.samplers import Batch, Sampler
 
 
 class Task(ABC):

@@ -11,9 +11,9 @@ from glt.data.dataset import SPLITS
 from glt.graphs.attributes import GRAPH, NODE, arc_keys, keys_under
 from glt.models.builtin import MODELS, RESIDUAL
 from glt.models.many_graphs import ManyGraphs
-from glt.sampling.graphs import GraphBatches
 from glt.settings import Training
 from glt.tasks.base import Task, labels_as_given
+from glt.tasks.samplers import GraphBatches
 
 DEFAULTS = RESIDUAL | {"layers": 3, "dropout": 0.1, "epochs": 50}
 

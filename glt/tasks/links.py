@@ -16,16 +16,15 @@ from glt.data.dataset import SPLITS, Dataset
 from glt.data.link_split import non_edges, split_for_seed
 from glt.errors import GltError
 from glt.graphs.edges import pair_arcs
+from glt.graphs.operations import pair_dots
 from glt.graphs.typed import schema_of
-from glt.objectives.base import Objective
-from glt.objectives.multi_label import MultiLabel
-from glt.sampling.base import Batch
-from glt.sampling.links import LinkSampler, decode
-from glt.sampling.neighbour_links import NeighbourLinkSampler
 from glt.settings import Training
-from glt.shortcuts.pair_dots import pair_dots
 from glt.system.randomness import derive_seed
 from glt.tasks.base import Task
+from glt.tasks.link_samplers import LinkSampler, decode
+from glt.tasks.neighbour_samplers import NeighbourLinkSampler
+from glt.tasks.objectives import MultiLabel, Objective
+from glt.tasks.samplers import Batch
 
 EMBEDDING = 64
 PUBLISHED = {"ogbl-collab": {"metric": "hits@50"}}

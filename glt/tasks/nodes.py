@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from glt.sampling.neighbours import NeighbourSampler
-from glt.sampling.whole import WholeGraph
 from glt.tasks.base import Task
+from glt.tasks.neighbour_samplers import NeighbourSampler
+from glt.tasks.samplers import WholeGraph
 
 # Chen et al., "A Unified Lottery Ticket Hypothesis for Graph Neural Networks", for the GCN.
 PUBLISHED: dict[str | None, dict[str, Any]] = {

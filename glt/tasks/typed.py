@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
+from glt.graphs.features import is_sparse_enough
+from glt.graphs.operations import pair_dots
 from glt.graphs.typed import Schema, scaling_key, type_key
 from glt.models.builtin import MODELS
 from glt.models.typed import Projection, Typed
 from glt.settings import Training
-from glt.shortcuts.pair_dots import pair_dots
-from glt.shortcuts.sparse_rows import is_sparse_enough
 from glt.tasks.base import Task
 from glt.tasks.links import Links
 from glt.tasks.nodes import Nodes

@@ -7,26 +7,19 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from glt.engines.fused.features import nonzero_rows
-from glt.engines.fused.machine import torch_threads
+from glt.accel.optional import uncompiled
 from glt.errors import GltError
-from glt.graphs.features import SPARSE_BELOW
-from glt.shortcuts.deferred import made
-from glt.shortcuts.pattern import Pattern, array, fits_kernels
-from glt.shortcuts.quickened import SPARSE_FEATURES, Quickened, map_tensors
-from glt.shortcuts.sparse_rows import NARROWEST, SparseRows, sparse_parts
-
-WIDE_ENOUGH = 48  # units in the first layer, from which finding a dense matrix's zeros pays
+from glt.graphs.attributes import map_tensors
 
 
 def compacted(
     module: Module, shortcuts: tuple[str, ...], own_graph: tuple[Any, ...] = ()
 ) -> Module:
     """`own_graph` follows `x` in a call that gives nothing else."""
-    module = getattr(module, "_orig_mod", module)  # torch.compile would trace past the shortcuts
+    module = uncompiled(module)  # torch.compile would trace past the shortcuts
     inputs = _Inputs(module, shortcuts, own_graph)
     module.register_forward_pre_hook(inputs, with_kwargs=True)
-    module.register_forward_hook(_real_outputs)
+    module.register_forward_hook(inputs.after_forward)
     if callable(getattr(type(module), "encode", None)) and type(module).forward is Module.forward:
         vars(module)["encode"] = partial(_encode, inputs, module, module.encode)
     return module.eval().requires_grad_(False)
@@ -34,20 +27,18 @@ def compacted(
 
 def _encode(inputs: "_Inputs", module: Module, encode: Any, *args: Any, **keywords: Any) -> Any:
     args, keywords = inputs(module, args, keywords)
-    return made(encode(*args, **keywords))
-
-
-def _real_outputs(module: Module, _: Any, outputs: Any) -> Any:
-    return made(outputs)
+    return inputs.plain(encode(*args, **keywords))
 
 
 class _Inputs:
     def __init__(
         self, module: Module, shortcuts: tuple[str, ...], own_graph: tuple[Any, ...]
     ) -> None:
-        self.quickened = Quickened(module, shortcuts, None)
-        self.sparse, self.own_graph = SPARSE_FEATURES in shortcuts, own_graph
-        self.widths = {p.size(-1): len(p) for p in module.parameters() if p.dim() == 2}
+        self.fast, self.own_graph = None, own_graph
+        if shortcuts:
+            from glt.accel.shortcuts import InferenceShortcuts
+
+            self.fast = InferenceShortcuts(module, shortcuts)
         # Scaling needs all the digits of a timestamp, and gives float32 itself.
         is_single = all(weight.dtype != torch.double for weight in module.parameters())
         self.other_type = (
@@ -63,7 +54,8 @@ class _Inputs:
             args, keywords = (x, *(part.to(x.device) for part in graph)), {}
         if torch.compiler.is_compiling():
             return args, keywords
-        self.quickened.shared.memo.next_pass()
+        if self.fast:
+            self.fast.memo.next_pass()
         first = args[0] if args else keywords.get("x")
         return map_tensors(lambda tensor: self._prepared(tensor, tensor is first), (args, keywords))
 
@@ -71,25 +63,16 @@ class _Inputs:
         if tensor.requires_grad or type(tensor) is not Tensor:
             return tensor
         is_features = tensor.dim() == 2 and tensor.is_floating_point()
-        if tensor.layout != torch.strided:
-            if not is_features or (tensor.size(0) == tensor.size(1) and not is_first):  # adj_t
-                return tensor
-            parts = sparse_parts(tensor.float()) if self.sparse else None
-            return SparseRows(*parts) if parts else tensor.to_dense().float()
-        if is_features:
-            return self._by_its_non_zeros(
-                tensor.float() if tensor.dtype == self.other_type else tensor
-            )
-        return self.quickened.shared.memo.private(tensor)  # compared once, and not by each layer
+        is_sparse = tensor.layout != torch.strided
+        if is_sparse and not (is_features and (is_first or tensor.size(0) != tensor.size(1))):
+            return tensor  # an adj_t
+        if not is_features:  # compared with the last call's once, and not by each layer
+            return self.fast.memo.private(tensor) if self.fast else tensor
+        x = tensor.float() if is_sparse or tensor.dtype == self.other_type else tensor
+        return self.fast.features(x) if self.fast else x.to_dense()
 
-    def _by_its_non_zeros(self, x: Tensor) -> Tensor:
-        pays = x.size(1) >= NARROWEST and self.widths.get(x.size(1), 0) >= WIDE_ENOUGH
-        if not (self.sparse and pays and fits_kernels(x)):
-            return x
-        with torch_threads():
-            starts, columns, values = nonzero_rows(array(x))
-        if len(values) > SPARSE_BELOW * x.numel():
-            return x
-        places = [torch.from_numpy(part.astype("int64")) for part in (starts, columns)]
-        pattern = Pattern.of_csr(places[0], places[1], x.size(1))
-        return SparseRows(pattern, torch.from_numpy(values), x)
+    def plain(self, outputs: Any) -> Any:
+        return self.fast.made(outputs) if self.fast else outputs
+
+    def after_forward(self, module: Module, args: Any, outputs: Any) -> Any:
+        return self.plain(outputs)

@@ -12,11 +12,12 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from glt.engines.torch.on_graph import OnGraph
-from glt.shortcuts.quickened import SPARSE_FEATURES, SparseFeatures, map_tensors
+from glt.accel.optional import SPARSE_FEATURES
+from glt.graphs.attributes import map_tensors
 from glt.system.compiling import clock
 from glt.system.randomness import seeded
 from glt.tickets.compact import compacted
+from glt.training.bound_model import BoundModel, SparseFeatures
 from glt.training.trial import Trial
 
 SECONDS, FEWEST_TURNS, MOST_BATCHES = 0.25, 3, 8
@@ -33,9 +34,9 @@ def latencies(trial: Trial, models: list[tuple[Module, Tensor]]) -> list[float]:
 
     All are compact, and get sparse features in sparse form. Of many batches, a few stand for all.
     """
-    device, shortcuts = trial.settings.device, trial.runnable.shortcuts
+    device, shortcuts = trial.settings.device, trial.spec.shortcuts
     if trial.settings.fanout:
-        nets = [trial.on_graph(module, trial.task.visible, edges) for module, edges in models]
+        nets = [trial.bind(module, trial.task.visible, edges) for module, edges in models]
         return _in_turns(list(map(_exact_timer, nets)))
     data = copy.copy(trial.task.visible).to(device)
     features = SparseFeatures(data)
@@ -46,17 +47,19 @@ def latencies(trial: Trial, models: list[tuple[Module, Tensor]]) -> list[float]:
 
     def timer(module: Module, edges: Tensor) -> Callable[[], float]:
         compact = compacted(copy.deepcopy(module).to(device), shortcuts)
-        sampler = trial.task.sampler(data, trial.whole_pairing, edges, trial.settings)
+        sampler = trial.task.sampler(data, trial.whole.pairing, edges, trial.settings)
         batches = list(islice(sampler.everything(), MOST_BATCHES))
         scale = 1000 * sampler.num_rows / sum(len(batch.items) for batch in batches)
         calls: list[Any] = [
-            (*map_tensors(as_stored, trial.call.arguments(own)), own) for own in batches
+            (*map_tensors(as_stored, trial.spec.call.arguments(own)), own) for own in batches
         ]
 
         def milliseconds() -> float:
             began = time.perf_counter()
             for arguments in calls:
-                trial.call.run(compact, *arguments).flatten()[:1].cpu()  # which waits for a GPU
+                trial.spec.call.run(compact, *arguments).flatten()[
+                    :1
+                ].cpu()  # which waits for a GPU
             return scale * (time.perf_counter() - began)
 
         milliseconds()  # prepares the graph
@@ -66,7 +69,7 @@ def latencies(trial: Trial, models: list[tuple[Module, Tensor]]) -> list[float]:
         return _in_turns([timer(*model) for model in models])
 
 
-def _exact_timer(net: OnGraph) -> Callable[[], float]:
+def _exact_timer(net: BoundModel) -> Callable[[], float]:
     next(net.sampler.exactly(None, bool(net.layers)))  # prepares the graph
 
     def milliseconds() -> float:

@@ -7,25 +7,29 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stderr, suppress
+from contextlib import (
+    AbstractContextManager,
+    contextmanager,
+    nullcontext,
+    redirect_stderr,
+    suppress,
+)
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor
 from torch.export import Dim
 from torch.nn import Module
-from torch.utils._pytree import tree_flatten
 from torch_geometric.data import Data, HeteroData
-from torch_geometric.utils import _scatter
 
+from glt.accel.optional import available, uncompiled
 from glt.errors import GltError
+from glt.graphs.attributes import tensors_in
 from glt.graphs.typed import schema_of
-from glt.models.calling import DATA, Call
-from glt.system.threads import one_at_a_time
-from glt.training.probe import Probe
+from glt.models.calling import DATA
+from glt.training.model_spec import ModelSpec
 
 PACKAGE = str(Path(__file__).parent.parent)
 
@@ -74,9 +78,10 @@ class _Encodes(Module):
 
 
 @torch.no_grad()
-def as_program(module: Module, call: Call, probe: Probe) -> bytes:
+def as_program(spec: ModelSpec) -> bytes:
     """Tried on a graph of another size before it is handed over."""
-    name, module = type(module).__name__, getattr(module, "_orig_mod", module)
+    module, call, probe = uncompiled(spec.module), spec.call, spec.probe
+    name = type(spec.module).__name__
     try:
         examples = [replace(call, copies=True).arguments(batch) for batch in probe.two_sizes()]
         module = _Encodes(module) if call.method == "encode" else module
@@ -87,10 +92,9 @@ def as_program(module: Module, call: Call, probe: Probe) -> bytes:
             examples = [([_with_keys(a, _joined_name) for a in args], {}) for args, _ in examples]
         (args, keywords), (other_args, other_keywords) = examples
         sizes: Any = torch.export.ShapesCollection()
-        for ours, other in zip(*(tree_flatten(example)[0] for example in examples), strict=True):
-            if isinstance(ours, Tensor):
-                varying = zip(ours.shape, other.shape, strict=True)
-                sizes[ours] = {d: Dim.DYNAMIC for d, (a, b) in enumerate(varying) if a != b}
+        for ours, other in zip(*map(tensors_in, examples), strict=True):
+            varying = zip(ours.shape, other.shape, strict=True)
+            sizes[ours] = {d: Dim.DYNAMIC for d, (a, b) in enumerate(varying) if a != b}
         with _quietly():
             with _symbolic_counts():
                 program = torch.export.export(
@@ -140,11 +144,11 @@ def _without_data(module: Module, graphs: list[Any]) -> tuple[Module, list[Any]]
     """`x`, `edge_index`, and then whatever else the model reads, in alphabetical order."""
     if isinstance(graphs[0], HeteroData):
         raise GltError("it takes a HeteroData, and not x_dict and edge_index_dict")
-    data, expected = graphs[0], tree_flatten(module(graphs[0].clone()))[0]
+    data, expected = graphs[0], tensors_in(module(graphs[0].clone()))
 
     def is_read(key: str) -> bool:
         with suppress(Exception):
-            found = tree_flatten(module(data.clone().update({key: None})))[0]
+            found = tensors_in(module(data.clone().update({key: None})))
             return not all(map(torch.equal, found, expected))
         return True
 
@@ -165,20 +169,6 @@ def _saved(program: Any) -> bytes:
 
 
 @contextmanager
-def _symbolic_counts() -> Iterator[None]:
-    """PyG's pooling counts graphs by `int(batch.max())`, which would fix their number."""
-
-    def largest(value: Any) -> Any:
-        if not (isinstance(value, Tensor) and torch.compiler.is_compiling()):
-            return int(value)
-        torch._check((number := value.item()) >= 0)
-        return number
-
-    with one_at_a_time(), patch.object(_scatter, "int", largest, create=True):
-        yield
-
-
-@contextmanager
 def _quietly() -> Iterator[None]:
     """A failed export prints its whole graph."""
     level = logging.root.manager.disable
@@ -188,3 +178,11 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
+
+
+def _symbolic_counts() -> AbstractContextManager[None]:
+    if not available("export"):
+        return nullcontext()
+    from glt.accel.export import symbolic_counts
+
+    return symbolic_counts()

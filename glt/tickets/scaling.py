@@ -15,10 +15,10 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data
 
-from glt.data.scaling import scaled
+from glt.accel.optional import materialised
+from glt.data.features import scaled
 from glt.errors import GltError
 from glt.models.calling import output_key
-from glt.shortcuts.deferred import made
 
 IS_SCALED = ContextVar("is_scaled", default=False)
 
@@ -73,7 +73,7 @@ class _Scaling:
         if isinstance(x, Data):
             return copy.copy(x).update({"x": self._scaled(x.x)})
         x, scaling = (
-            made(x) if isinstance(x, Tensor) else torch.as_tensor(x),
+            materialised(x) if isinstance(x, Tensor) else torch.as_tensor(x),
             self.module.get_buffer("feature_scaling"),
         )
         if x.shape[-1:] != scaling.shape[1:]:

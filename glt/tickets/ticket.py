@@ -11,13 +11,16 @@ from torch.nn import Module
 from torch_geometric.data import Data, HeteroData
 
 from glt.data.dataset import Dataset
-from glt.engines.base import Model, Tensors
 from glt.errors import GltError
 from glt.graphs.attributes import GIVEN_X, keep_arcs
 from glt.graphs.edges import Pairing, pairing_of
 from glt.graphs.features import for_user_code
+from glt.graphs.masks import Tensors
 from glt.graphs.typed import as_pyg, schema_of
+from glt.pruning.narrowing import Narrowing
+from glt.pruning.units import without_unread
 from glt.settings import Training, training_of
+from glt.system.randomness import seeded
 from glt.tasks.base import Task
 from glt.tasks.choice import task_for
 from glt.tickets.compact import compacted
@@ -26,10 +29,9 @@ from glt.tickets.program import as_program
 from glt.tickets.scaling import in_own_units
 from glt.tickets.sparsify import sparsified
 from glt.training.model_source import ModelLike, ModelSource
-from glt.training.probe import Probe
-from glt.training.shortcut_check import safe_shortcuts
-from glt.units.choosing import without_unread
-from glt.units.narrowing import Narrowing
+from glt.training.model_spec import ModelSpec
+from glt.training.probe import has_lazy_layers
+from glt.training.shortcut_checks import safe_shortcuts
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,17 +101,22 @@ class Ticket:
 
     def model(self, model: ModelLike | None = None) -> Module:
         """The trained model, in eval mode. A run stores no code, so pass your own model again."""
-        return self._in_own_units(self.narrowing.masked(self._trained(model)[0]))
+        source = self._source(model)
+        with seeded(source.seed_for(self.seed)):
+            module = source.instantiate(self._task, self._settings)
+        if has_lazy_layers(module):  # only then is a probe worth its time
+            module = ModelSpec.create(source, self._task, self._settings, self.seed).module
+        return self._in_own_units(self.narrowing.masked(self._trained(source, module)))
 
     def narrow(self, model: ModelLike | None = None) -> Module:
         """That model without the hidden units that are gone, still in stock PyG."""
-        return self._in_own_units(self._narrow(model)[0].module)
+        return self._in_own_units(self._narrow(model).module)
 
     def compact(self, model: ModelLike | None = None) -> Module:
         """The narrow model on glt's shortcuts. It is called as the original is, on any graph."""
-        (narrow, probe), data = self._narrow(model), keep_arcs(self._task.data, self.arc_mask)
+        narrow, data = self._narrow(model), keep_arcs(self._task.data, self.arc_mask)
         own_graph: tuple[Any, ...] = ()
-        shortcuts = safe_shortcuts(narrow, probe)
+        shortcuts = safe_shortcuts(narrow)
         if narrow.built_in and not (self._task.holds_out_graphs or schema_of(data)):
             weights = [data.edge_weight] if "edge_weight" in narrow.call.inputs else []
             own_graph = (data.num_nodes, data.edge_index, *weights)
@@ -119,31 +126,36 @@ class Ticket:
         """A copy of a `Data` or `HeteroData`, without the edges that the ticket's rule removes."""
         return sparsified(graph, self.config, self.result, pruner, schema_of(self._task.data))
 
-    def _trained(self, model: ModelLike | None) -> tuple[Module, ModelSource]:
+    def _source(self, model: ModelLike | None) -> ModelSource:
         if model is None and self.config["model_fingerprint"]:
             raise GltError(
                 f"A run stores no code, so it cannot build {self.config['model']}. Pass the module "
                 "or factory that you searched with, as in ticket.model(MyModel), or on the command "
                 "line --model my_file.py:MyModel."
             )
-        source = ModelSource(self.config["model"] if model is None else model)
-        module = source.build(self._task, self._settings, self.seed)
+        return ModelSource(self.config["model"] if model is None else model)
+
+    def _trained(self, source: ModelSource, module: Module) -> Module:
         try:
             module.load_state_dict(self.trained_state)
         except RuntimeError as error:
             raise GltError(f"{source.name} is not the model of this run: {error}") from error
-        return module.eval(), source
+        return module.eval()
 
-    def _narrow(self, model: ModelLike | None) -> tuple[Model, Probe]:
-        module, source = self._trained(model)
-        (probe, call), narrowing = source.called(module, self._task, self._settings), self.narrowing
-        if self.config["kind"] == "search" and not call.more_outputs:  # which may read any unit
-            narrowing = without_unread(module, call, probe)
-        return Model(narrowing.narrow(module), source.built_in, call), probe
+    def _narrow(self, model: ModelLike | None) -> ModelSpec:
+        spec = ModelSpec.create(self._source(model), self._task, self._settings, self.seed)
+        spec, narrowing = spec.with_module(self._trained(spec.source, spec.load())), self.narrowing
+        if not (self._is_compressed or spec.call.more_outputs):  # which may read any unit
+            narrowing = without_unread(spec)
+        return spec.with_module(narrowing.narrow(spec.module))
+
+    @property
+    def _is_compressed(self) -> bool:
+        return "units" in self.result
 
     def _in_own_units(self, module: Module) -> Module:
         scaling = None if self.config.get("x_as_given") else self.dataset.scaling
-        if self.config["kind"] == "compress" and isinstance(self._task.output_key, str):
+        if self._is_compressed and isinstance(self._task.output_key, str):
             module.register_forward_hook(partial(_only, self._task.output_key))
         return in_own_units(module, scaling, self.target_scaling, self._task.output_key).eval()
 
@@ -172,8 +184,8 @@ class Ticket:
             if isinstance(self._program, str):
                 raise GltError(self._program)
             return self._program.numpy().tobytes()
-        narrow, probe = self._narrow(model)
-        return as_program(self._in_own_units(narrow.module), narrow.call, probe)
+        narrow = self._narrow(model)
+        return as_program(narrow.with_module(self._in_own_units(narrow.module)))
 
 
 def _only(node_type: str, _: Module, __: Any, outputs: Any) -> Any:

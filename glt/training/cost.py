@@ -1,6 +1,5 @@
 """Multiply-adds of one inference: rows × weights + messages × their width, over the layers."""
 
-import copy
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -9,12 +8,10 @@ from torch import Tensor
 from torch.nn import Module
 
 from glt.graphs.typed import RELATION
-from glt.models.arc_places import NO_ARC, UNKNOWN
-from glt.models.calling import Call
 from glt.models.drew import DRew
-from glt.models.messages import Messages
+from glt.models.messages import NO_ARC, UNKNOWN, Messages
 from glt.system.randomness import seeded
-from glt.training.probe import Probe
+from glt.training.model_spec import ModelSpec
 
 
 class Cost(NamedTuple):
@@ -48,8 +45,9 @@ def _count_arcs(data: Any, arcs: Tensor) -> Tensor:
 
 
 @torch.no_grad()
-def measure(module: Module, call: Call, probe: Probe) -> Cost:
-    module, data = copy.deepcopy(module).eval(), probe.whole.data
+def measure(spec: ModelSpec) -> Cost:
+    module, call, probe = spec.load(), spec.call, spec.probe
+    data = probe.whole.data
     batch = probe.batch.keeping(probe.batch.edge_of_arc >= 0)
     relation, typed = relations_of(batch.graph), "schema" in data
     per_arc = torch.zeros(len(data.schema.relations) if typed else 1, dtype=torch.double)

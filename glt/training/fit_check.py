@@ -16,7 +16,7 @@ from torch_geometric.data import Data, HeteroData
 
 from glt.errors import GltError
 from glt.graphs.features import blocks
-from glt.plugins.callables import ignores_argument
+from glt.system.fingerprints import ignores_argument
 
 CHECKED_CALLS = 8  # of the model and its layers, at the start of a training
 HOPS = 3

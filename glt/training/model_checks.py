@@ -1,6 +1,5 @@
-"""What a user's model must do for a ticket to mean anything, tried before it trains."""
+"""What a model must do for a ticket to mean anything, and whether it fits in memory."""
 
-import copy
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,43 +9,41 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric.nn import MessagePassing
 
-from glt.engines.base import Model
-from glt.engines.torch.on_graph import OnGraph
 from glt.errors import GltError
 from glt.graphs.edges import pair_arcs
 from glt.graphs.subgraph import numbered_backwards
-from glt.models.calling import Call
+from glt.models.builtin import MODELS
 from glt.models.messages import UnscorableEdges
+from glt.system.memory import memory_limit
 from glt.system.randomness import seeded
-from glt.training.probe import Probe, shaken
+from glt.tasks.samplers import Batch
+from glt.training.model_spec import ModelSpec
+
+WITH_GRADIENTS = 1.5  # times what a pass keeps for its backward one
+PER_ARC = 80  # bytes, for the graph in the forms that a training holds
+AT_THE_VERY_MOST = 100  # bytes for each unit of each layer, on each node and arc
 
 
-@torch.no_grad()
-def check_repeats(module: Module, call: Call, probe: Probe) -> None:
-    """Or a recorded score would be one draw of many."""
-    outputs = []
-    with seeded(0):
-        opened = shaken(module)
-    for seed in (0, 1):
-        with seeded(seed):
-            outputs.append(call(copy.deepcopy(opened), probe.batch))
-    if (outputs[1] - outputs[0]).norm() > 1e-4 * outputs[0].norm():
+def check_repeats(spec: ModelSpec) -> None:
+    """Refuse a model that is random in eval mode, whose score would be one draw of many."""
+    first, second = (spec.perturbed().try_on(spec.probe.batch, seed) for seed in (0, 1))
+    if (second - first).norm() > 1e-4 * first.norm():
         raise GltError(
-            f"{type(module).__name__} is random in eval mode, so it has no one score. Use a "
+            f"{type(spec.module).__name__} is random in eval mode, so it has no one score. Use a "
             "torch.nn.Dropout module in place of F.dropout, which also drops in eval mode unless "
             "it gets training=self.training, and under to_hetero even then."
         )
 
 
-@torch.no_grad()
-def check_takes_other_numbers(module: Module, call: Call, probe: Probe) -> None:
-    """In a sample, or without the held-out nodes, the rest get other numbers."""
+def check_node_order_is_free(spec: ModelSpec) -> None:
+    """Refuse a model that depends on the nodes' numbers, which a sample or subgraph changes."""
+    module, call, probe = spec.module, spec.call, spec.probe
     graph, number = numbered_backwards(probe.batch.graph)
     pairs, outputs = probe.batch.pairs, []
     turned = replace(probe.batch, graph=graph, pairs=None if pairs is None else number[pairs])
     for batch in (probe.batch, turned):
-        with seeded(0), suppress(ValueError):  # a layer may need its arcs sorted
-            outputs.append(call(shaken(module), batch))
+        with suppress(ValueError):  # a layer may need its arcs sorted
+            outputs.append(spec.perturbed().try_on(batch))
     if len(outputs) < 2:
         return
     if not call.scores_pairs:
@@ -61,19 +58,19 @@ def check_takes_other_numbers(module: Module, call: Call, probe: Probe) -> None:
 
 
 @torch.no_grad()
-def check_reads_graph(module: Module, call: Call, probe: Probe) -> None:
-    """Or the edges could all be "saved" at no loss."""
-    batch, name = probe.batch, type(module).__name__
-    if not (batch.edge_of_arc >= 0).any():
+def check_reads_graph(spec: ModelSpec) -> None:
+    """Refuse a model that ignores its `edge_index`, since all edges could go at no loss."""
+    probe, name = spec.probe, type(spec.module).__name__
+    batch = probe.batch
+    if spec.built_in or not (batch.edge_of_arc >= 0).any():
         return
     edges = batch.edge_of_arc[batch.edge_of_arc >= 0].unique()
     fewer = batch.keeping(~torch.isin(batch.edge_of_arc, edges[::2]))
     outputs, whole, nodes = [], probe.task.visible, probe.task.visible.num_nodes
     for graph in (batch, fewer):
-        with seeded(0):
-            opened = shaken(module)
-            elsewhere = _layers_on(opened, pair_arcs(whole.edge_index, nodes).edges, nodes)
-            outputs.append(call(opened, graph))
+        noisy = spec.perturbed()
+        elsewhere = _layers_on(noisy.module, pair_arcs(whole.edge_index, nodes).edges, nodes)
+        outputs.append(noisy.try_on(graph))
     if elsewhere or outputs[0].allclose(outputs[1], rtol=1e-6, atol=0):
         what = f"Its {elsewhere[0]} passes messages on the whole graph" if elsewhere else ""
         raise GltError(
@@ -85,9 +82,12 @@ def check_reads_graph(module: Module, call: Call, probe: Probe) -> None:
 
 
 @torch.enable_grad()
-def why_unscorable(module: Module, call: Call, probe: Probe) -> UnscorableEdges | None:
-    """Whether its edges can be given masks that have a gradient."""
-    net = OnGraph(Model(copy.deepcopy(module).eval().requires_grad_(), None, call), probe.sampler)
+def why_unscorable(spec: ModelSpec) -> UnscorableEdges | None:
+    """Why its edges cannot be given masks that have a gradient, or None if they can."""
+    if spec.built_in:
+        return None
+    net, probe = spec.with_shortcuts(()).bind(), spec.probe
+    net.module.requires_grad_()
     net.soften(torch.ones(len(probe.edges), requires_grad=True))
     try:
         with seeded(0):
@@ -114,3 +114,46 @@ def _layers_on(module: Module, edges: Tensor, nodes: int) -> list[str]:
         if isinstance(layer, MessagePassing):
             layer.register_propagate_forward_pre_hook(compare)
     return found
+
+
+def check_fits_in_memory(spec: ModelSpec) -> None:
+    """Refuse a full-batch training that cannot fit, before it is tried."""
+    probe, settings = spec.probe, spec.settings
+    data, limit = probe.whole.visible, memory_limit(settings.device)
+    units = sum(max(p.shape) for p in spec.module.parameters() if p.dim())
+    if AT_THE_VERY_MOST * (1 + units) * (data.num_nodes + data.num_edges) < limit:
+        return
+    batch, nodes = probe.batch, probe.batch.graph.num_nodes
+    arcs = torch.arange(batch.graph.num_edges)
+    once, twice = (_kept(spec, own) for own in (batch, batch.keeping(arcs.repeat_interleave(2))))
+    per_arc = (twice - once) / max(len(arcs), 1)
+    kept = (once - per_arc * len(arcs)) / nodes * data.num_nodes + per_arc * data.num_edges
+    features = data.x.values().nbytes if data.x.is_sparse_csr else data.x.nbytes
+    need = WITH_GRADIENTS * kept + PER_ARC * data.num_edges + features
+    if need > limit:
+        samples = not spec.built_in or MODELS[spec.built_in].samples
+        cure = "Train on sampled neighbours with --fanout 10,5 --batch-size 1024, or use"
+        raise GltError(
+            f"Training on all {data.num_nodes:,} nodes at once would need about {need / 1e9:.1f} "
+            f"GB, and there are {limit / 1e9:.1f} GB on {settings.device}. "
+            f"{cure if samples else 'Use'} a narrower model (--hidden)."
+        )
+
+
+@torch.enable_grad()
+def _kept(spec: ModelSpec, batch: Batch) -> int:
+    """The bytes that a pass keeps, beside the weights and the features."""
+    net = spec.bind()
+    net.module.train()
+    known, kept = [*net.module.parameters(), batch.graph.x], {}
+
+    def note(tensor: Tensor) -> Tensor:
+        if type(tensor) is Tensor and tensor.layout == torch.strided:
+            kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage()
+        return tensor
+
+    with seeded(0), torch.autograd.graph.saved_tensors_hooks(note, lambda tensor: tensor):
+        net(batch)
+    for tensor in known:
+        kept.pop(tensor.untyped_storage().data_ptr(), None)
+    return sum(storage.nbytes() for storage in kept.values())

@@ -1,25 +1,20 @@
 """Where a model comes from: a name, a file, a module or a factory."""
 
-import copy
 import inspect
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
-from torch import Tensor
 from torch.nn import Module
-from torch.nn.parameter import UninitializedBuffer, is_lazy
 from torch.nn.utils import prune
 
 from glt.errors import GltError, unknown_name
 from glt.models.builtin import MODELS
-from glt.models.calling import Call
-from glt.models.signatures import possible_calls
-from glt.plugins.loading import load_from_file, names_a_file
+from glt.models.calling import Call, possible_calls
 from glt.settings import Training
-from glt.system.randomness import seeded
+from glt.system.loading import load_from_file, names_a_file
 from glt.tasks.base import Task
-from glt.training.probe import Probe, probed
+from glt.training.probe import Probe, without_caches
 
 ModelLike = str | Module | Callable[[int, int], Module]
 
@@ -56,26 +51,18 @@ class ModelSource:
                 f"{shaping[0]} shapes the built-in models only. Set it in your own model instead."
             )
 
-    def build(self, task: Task, settings: Training, seed: int) -> Module:
-        """A CPU module of our own, with its initial weights, that has not seen a graph yet."""
-        with seeded(0 if isinstance(self.given, Module) else seed):
-            if self.built_in:
-                return task.build(self.built_in, settings)
-            module = without_caches(_checked(self._own_module(task)))
-            if any(map(is_lazy, [*module.parameters(), *module.buffers()])):
-                found = probed(task, settings, lambda own: own.call_of(module, without_caches))
-                return _sized(module, *found)
-            return module
+    def seed_for(self, seed: int) -> int:
+        """A module that the user built is the same for every seed, its lazy layers too."""
+        return 0 if isinstance(self.given, Module) else seed
 
-    def called(self, module: Module, task: Task, settings: Training) -> tuple[Probe, Call]:
-        """What the module can be tried on, and how it is called."""
+    def instantiate(self, task: Task, settings: Training) -> Module:
+        """A new module on the CPU that has seen no graph. It may still have lazy layers."""
+        if self.built_in:
+            return task.build(self.built_in, settings)
+        return without_caches(_checked(self._own_module(task)))
 
-        def find(probe: Probe) -> Call:
-            if self.built_in:
-                return next(possible_calls(module, probe.batch))
-            return probe.call_of(module)
-
-        return probed(task, settings, find)
+    def find_call(self, module: Module, probe: Probe) -> Call:
+        return next(possible_calls(module, probe.batch)) if self.built_in else probe.call_of(module)
 
     def _own_module(self, task: Task) -> Module:
         if isinstance(self.given, Module):
@@ -92,32 +79,11 @@ class ModelSource:
             raise GltError(f"{self.name} returned {type(module).__name__}, not a torch Module.")
         return module
 
-    def reinitialised(self, task: Task, settings: Training, seed: int) -> Module:
-        """As `build`, but a given module gets new weights too."""
-        module = self.build(task, settings, seed)
-        if isinstance(self.given, Module):
-            with seeded(seed):
-                draw_anew(module)
-        return module
-
 
 def draw_anew(module: Module) -> None:
     # Parents last, since they may set up their children in their own way.
     for part in reversed(list(module.modules())):
         getattr(part, "reset_parameters", lambda: None)()
-
-
-def _sized(lazy: Module, probe: Probe, call: Call) -> Module:
-    """With the weights that a first call draws, and nothing else that the call leaves behind."""
-    sized = without_caches(lazy)
-    with torch.no_grad():
-        call(sized.eval(), probe.batch)
-    # A layer that the call never reaches has no size, and so no weights.
-    for module in (lazy, sized):
-        for name in [name for name, p in sized.named_parameters() if is_lazy(p)]:
-            module.get_parameter(name).materialize((0, 0))  # type: ignore[attr-defined]
-    lazy.load_state_dict(sized.state_dict())
-    return lazy
 
 
 def _checked(module: Module) -> Module:
@@ -136,32 +102,3 @@ def _checked(module: Module) -> Module:
             f"'{weight}')."
         )
     return module
-
-
-def without_caches(module: Module) -> Module:
-    """A CPU copy whose PyG layers hold no graph, and will not keep the first one that they see."""
-    caches = [
-        value
-        for part in module.modules()
-        for key, value in vars(part).items()
-        if key.startswith("_cached_")
-    ]
-    stand_ins: dict[int, Any] = {id(cache): None for cache in caches}
-    # torch can copy a lazy parameter, but not a lazy buffer.
-    stand_ins |= {id(b): UninitializedBuffer() for b in module.buffers() if is_lazy(b)}
-    with _KeptActivations():
-        clean = copy.deepcopy(module, stand_ins).cpu()
-    for part in clean.modules():
-        if vars(part).get("cached") is True:
-            vars(part)["cached"] = False
-    clean.zero_grad()
-    return clean
-
-
-class _KeptActivations(torch.overrides.TorchFunctionMode):
-    """Lets a module be copied though it holds results of an earlier pass, which torch refuses."""
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
-            return args[0].detach().clone()
-        return func(*args, **kwargs or {})

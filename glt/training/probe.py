@@ -1,26 +1,28 @@
 """Trial passes on a few edges, which show how to call a model."""
 
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import Module
-from torch_geometric.data import Data, HeteroData
+from torch.nn.parameter import UninitializedBuffer, is_lazy
+from torch_geometric.data import Data
 
+from glt.accel.optional import graph_caches
 from glt.errors import GltError
+from glt.graphs.attributes import tensors_in
 from glt.graphs.edges import pairing_of
-from glt.graphs.subgraph import with_copied_nodes
-from glt.graphs.typed import schema_of
-from glt.models.calling import DATA, Call, count_outputs
-from glt.models.signatures import possible_calls
-from glt.sampling.base import Batch
+from glt.graphs.incoming import ALL, PrunedGraph
+from glt.graphs.subgraph import part_of, with_copied_nodes
+from glt.graphs.typed import RELATION, schema_of
+from glt.models.calling import DATA, Call, count_outputs, possible_calls
 from glt.settings import Training
 from glt.system.randomness import seeded
 from glt.tasks.base import Task
-from glt.training.part import is_large, small_part
+from glt.tasks.samplers import Batch
 
 PROBE_EDGES = 1000
 TO_HETERO = ". A model for plain graphs needs to_hetero(model, data.metadata())."
@@ -29,6 +31,8 @@ ON_A_SAMPLE = (
     "attribute, such as data.n_id = torch.arange(num_nodes).)"
 )
 RESHAPING = ("View", "Squeeze", "Unsqueeze", "Select", "Reshape", "UnsafeView")
+MOST_NODES, MOST_ARCS = 20_000, 2_000_000  # of a graph that is tried whole
+SEEDS, FANOUTS, NODES = 6, (3, 3, 2, 2), 1000
 
 
 class Probe:
@@ -57,12 +61,12 @@ class Probe:
             pairs = own_numbers + schema.offsets(schema.target, pairs)
         return batch, Batch(graph, torch.zeros(graph.num_edges), batch.items, pairs)
 
-    def call_of(self, module: Module, copied: Any = copy.deepcopy) -> Call:
+    def call_of(self, module: Module) -> Call:
         """The first way of calling that works. It leaves `module` as it is."""
         failures = []
         for call in possible_calls(module, self.batch):
             try:
-                return self._tried(call, copied(module))
+                return self._tried(call, without_caches(module))
             except Exception as error:  # the user's code may raise anything
                 failures.append((call, error))
         call, cause = failures[-1] if failures[-1][0].x_as_given else failures[0]
@@ -77,21 +81,29 @@ class Probe:
             f"{task.dataset.name}, which has {sizes}: {type(cause).__name__}: {cause}{hint}"
         ) from cause
 
+    def materialised(self, module: Module, call: Call) -> Module:
+        """`module` with the weights that a first call gives its lazy layers."""
+        if not has_lazy_layers(module):
+            return module
+        sized = without_caches(module)  # so that nothing else of the call is left behind
+        with torch.no_grad():
+            call(sized.eval(), self.batch)
+        # A layer that the call never reaches has no size, and so no weights.
+        for name in [name for name, weight in sized.named_parameters() if is_lazy(weight)]:
+            for model in (module, sized):
+                model.get_parameter(name).materialize((0, 0))  # type: ignore[attr-defined]
+        module.load_state_dict(sized.state_dict())
+        return module
+
     @torch.no_grad()
     def _tried(self, call: Call, module: Module) -> Call:
         changes_inputs = False
         for training in (True, False):
             args, keywords = replace(call, copies=True).arguments(self.batch)
-            inputs = list(_tensors_in([args, keywords]))
-            states, originals = (
-                list(map(_state_of, inputs)),
-                _tensors_in(list(call.arguments(self.batch))),
-            )
+            inputs, originals = map(tensors_in, ((args, keywords), call.arguments(self.batch)))
             with seeded(0):
                 outputs = call.run(module.train(training), args, keywords, self.batch)
-            changes_inputs |= list(map(_state_of, inputs)) != states or any(
-                map(_differ, inputs, originals)
-            )
+            changes_inputs |= any(map(_was_changed, inputs, originals))
         with seeded(0):
             returned = call.returned(module, *replace(call, copies=True).arguments(self.batch))
         is_tensor = isinstance(outputs, Tensor)
@@ -151,32 +163,80 @@ class WrongOutputs(GltError):
     """The call worked."""
 
 
-def _state_of(tensor: Tensor) -> tuple[int, int]:
-    """A reversible layer frees its input's memory, which changes no version."""
-    is_dense = tensor.layout == torch.strided
-    return tensor._version, tensor.untyped_storage().nbytes() if is_dense else 0
-
-
-def _differ(a: Tensor, b: Tensor) -> bool:
-    """A change through `.data` or NumPy leaves the version as it was."""
-    return a.layout == torch.strided and not a.equal(b) and not b.isnan().any()
-
-
-def _tensors_in(value: Any) -> Iterator[Tensor]:
-    if isinstance(value, Data | HeteroData):
-        value = value.to_dict()
-    if isinstance(value, Tensor):
-        yield value
-    elif isinstance(value, list | dict):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _tensors_in(part)
-
-
 @torch.no_grad()
-def shaken(module: Module) -> Module:
-    """A copy whose gates are open, since a layer that starts at zero hides the graph at first."""
+def perturbed(module: Module) -> Module:
+    """A copy with noise on its weights, since a layer that starts at zero would hide the graph."""
     opened = copy.deepcopy(module).eval()
     for weight in opened.parameters():
         if weight.is_floating_point():
             weight.add_(torch.randn_like(weight), alpha=0.02)
     return opened
+
+
+def is_large(data: Data) -> bool:
+    return data.num_nodes > MOST_NODES or data.num_edges > MOST_ARCS or data.x.is_sparse_csr
+
+
+def small_part(data: Data) -> Data:
+    """The nodes near a few arcs of each relation and a few training items, and never all."""
+    pairing, schema = pairing_of(data), schema_of(data)
+    graph = PrunedGraph(data, pairing, torch.ones(pairing.num_edges, dtype=torch.bool))
+    counts = data[RELATION].bincount().tolist() if schema else [data.num_edges]
+    seeds = [_some(own).flatten() for own in data.edge_index.split(counts, dim=1)]
+    items = _some(data.train_mask.nonzero().flatten())
+    if "edge_label_index" in data:
+        seeds.append(data.edge_label_index[:, items].flatten())
+    else:
+        seeds.append(items + (schema.starts[str(schema.target)] if schema else 0))
+    if schema:
+        seeds += map(_some, schema.by_type(torch.arange(data.num_nodes)).values())
+    needed = torch.cat(seeds).unique()
+    with seeded(0):
+        near = graph.draw(needed, FANOUTS).nodes
+        nodes = near[: max(len(needed), min(NODES, data.num_nodes - 1))].sort().values
+        incoming = graph.draw(nodes, (ALL,)).incoming
+    inside = incoming.sources < len(nodes)
+    arcs, order = incoming.arcs[inside].sort()
+    ends = torch.stack([incoming.sources, incoming.targets])[:, inside][:, order]
+    part = part_of(data, nodes, arcs, ends)
+    return part.update({"x": part.x.to_dense()})
+
+
+def _some(values: torch.Tensor) -> torch.Tensor:
+    return values[..., :: -(-max(values.size(-1), 1) // SEEDS)]
+
+
+def has_lazy_layers(module: Module) -> bool:
+    return any(map(is_lazy, [*module.parameters(), *module.buffers()]))
+
+
+def _was_changed(given: Tensor, original: Tensor) -> bool:
+    """By the model, in place. A reversible layer frees its input's memory."""
+    if given.layout != torch.strided:
+        return False
+    is_freed = given.numel() > 0 and not given.untyped_storage().nbytes()
+    return is_freed or given.shape != original.shape or not given.allclose(original, 0, 0, True)
+
+
+def without_caches(module: Module) -> Module:
+    """A CPU copy whose PyG layers hold no graph, and will not keep the first one that they see."""
+    caches = [cache for part in module.modules() for cache in graph_caches(part)]
+    stand_ins: dict[int, Any] = {id(cache): None for cache in caches}
+    # torch can copy a lazy parameter, but not a lazy buffer.
+    stand_ins |= {id(b): UninitializedBuffer() for b in module.buffers() if is_lazy(b)}
+    with _KeptActivations():
+        clean = copy.deepcopy(module, stand_ins).cpu()
+    for part in clean.modules():
+        if vars(part).get("cached") is True:
+            vars(part)["cached"] = False
+    clean.zero_grad()
+    return clean
+
+
+class _KeptActivations(torch.overrides.TorchFunctionMode):
+    """Lets a module be copied though it holds results of an earlier pass, which torch refuses."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is Tensor.__deepcopy__ and not args[0].is_leaf:
+            return args[0].detach().clone()
+        return func(*args, **kwargs or {})

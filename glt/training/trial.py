@@ -3,168 +3,221 @@
 import copy
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data
 
-from glt.data.dataset import SPLITS, Dataset
-from glt.engines.base import Masks, Model, Recipe, Tensors, diverged
-from glt.engines.choice import ENGINES
-from glt.engines.torch.on_graph import OnGraph
 from glt.errors import GltError
-from glt.graphs.edges import pairing_of
-from glt.objectives.base import Objective
-from glt.objectives.own import OwnObjective
-from glt.plugins.own_training import OwnTraining
+from glt.graphs.attributes import keep_arcs
+from glt.graphs.edges import Pairing, pairing_of
+from glt.graphs.masks import Masks, Tensors, all_weights
 from glt.settings import Training
 from glt.system.randomness import derive_seed, seeded
 from glt.tasks.base import Task
-from glt.tasks.choice import task_for
-from glt.training.model_source import ModelSource
+from glt.tasks.objectives import Objective
+from glt.tasks.user_objective import OwnObjective
+from glt.training.bound_model import BoundModel
+from glt.training.engine import Engine, Recipe, diverged
+from glt.training.engine_choice import engine_named
+from glt.training.model_spec import ModelSpec
+from glt.training.user_training import OwnTraining
 
 # From a graph and the share of its edges to remove, a mask of those that stay.
 EdgeRule = Callable[[Data, float], Tensor]
 
 
 class Outcome(NamedTuple):
-    state: Tensors
     val_score: float
     test_score: float
-    scored_edges: Tensor  # a mask of the whole graph's
     val_predictions: Tensor
+    state: Tensors
 
 
+class Subgraph(NamedTuple):
+    """The graph at one stage: training, validation or test."""
+
+    task: Task
+    arcs: Tensor | None  # which of the whole graph's arcs it has; None for all
+    pairing: Pairing
+
+
+@dataclass(frozen=True, eq=False)
 class Trial:
-    """`data`, `pairing` and all masks are of the graph that is trained on: here, the whole one."""
+    """`data`, `pairing` and all edge masks are those of the training graph.
 
-    edge_rule: EdgeRule | None = None  # for edges that arrive after the training
+    That is the whole graph, unless the trial is inductive. Then training and pruning see neither
+    the validation nor the test nodes, and validation sees no test node.
+    """
 
-    def __init__(
-        self,
-        model: ModelSource,
-        dataset: Dataset,
-        settings: Training,
-        seed: int,
-        own: OwnTraining | None = None,
-        shortcuts: tuple[str, ...] = (),
-    ) -> None:
-        self.model, self.settings, self.seed, self.own = model, settings, seed, own or OwnTraining()
-        self.dataset, self.task = dataset, task_for(dataset, seed)
-        self.whole_pairing = pairing_of(self.task.visible)
-        self.taught = self._taught()
-        self.data = self.taught.visible
-        self.pairing = self.whole_pairing if self.taught is self.task else pairing_of(self.data)
-        self.module = model.build(self.task, settings, seed)
-        self.probe, self.call = model.called(self.module, self.task, settings)
-        self.runnable = Model(self.module, model.built_in, self.call, shortcuts)
-        self.objective = self._objective()
-        self.engine = ENGINES[settings.engine](self.runnable, self.taught, self.objective)
-        self.initial: Tensors = dict(self.module.state_dict())
-        self.dense = Masks(
-            torch.ones(self.pairing.num_edges, dtype=torch.bool), all_weights(self.module)
-        )
+    spec: ModelSpec
+    task: Task
+    own: OwnTraining = OwnTraining()
+    edge_rule: EdgeRule | None = None  # prunes the graphs that have new nodes
 
-    def with_model(self, model: ModelSource, settings: Training) -> "Trial":
-        shortcuts = self.runnable.shortcuts
-        return type(self)(model, self.dataset, settings, self.seed, self.own, shortcuts)
+    def with_edge_rule(self, rule: EdgeRule) -> "Trial":
+        return self._with(edge_rule=rule)
 
-    def _taught(self) -> Task:
-        return self.task
+    def rewound_to(self, state: Tensors) -> "Trial":
+        return self._with(initial=state)
 
-    def _objective(self) -> Objective:
+    def _with(self, **changes: Any) -> "Trial":
+        """Unlike `replace`, it shares the engine and the subgraphs, which are costly to make."""
+        other = copy.copy(self)
+        vars(other).update(changes, engine=self.engine)
+        return other
+
+    @property
+    def seed(self) -> int:
+        return self.task.seed
+
+    @property
+    def settings(self) -> Training:
+        return self.spec.settings
+
+    @cached_property
+    def whole(self) -> Subgraph:
+        return Subgraph(self.task, None, pairing_of(self.task.visible))
+
+    @cached_property
+    def train_graph(self) -> Subgraph:
+        return self._without("val_mask", "test_mask")
+
+    @cached_property
+    def val_graph(self) -> Subgraph:
+        return self._without("test_mask")
+
+    def _without(self, *splits: str) -> Subgraph:
+        if not self.settings.inductive:
+            return self.whole
+        task, arcs = self.task.without(*splits)
+        return self.whole if task is self.task else Subgraph(task, arcs, pairing_of(task.visible))
+
+    @property
+    def data(self) -> Data:
+        return self.train_graph.task.visible
+
+    @property
+    def pairing(self) -> Pairing:
+        return self.train_graph.pairing
+
+    @cached_property
+    def initial(self) -> Tensors:
+        """The `state_dict` that every ticket starts from."""
+        return dict(self.spec.module.state_dict())
+
+    @cached_property
+    def dense(self) -> Masks:
+        edges = torch.ones(self.pairing.num_edges, dtype=torch.bool)
+        return Masks(edges, all_weights(self.spec.module))
+
+    @cached_property
+    def objective(self) -> Objective:
         usual = self.task.objective(self.task.dataset, self.seed, self.settings)
         if self.own.loss is None and self.own.metric is None:
             return usual
-        call, turn = self.call, self.task.as_given
+        call, turn = self.spec.call, self.task.as_given
         return OwnObjective(
             usual, self.own.loss, self.own.metric, lambda rows, y: turn(call.as_returned(rows), y)
         )
 
+    @cached_property
+    def engine(self) -> Engine:
+        return engine_named(self.settings.engine)(self.spec, self.train_graph.task, self.objective)
+
     @property
     def classifies_nodes(self) -> bool:
-        """And can a pruner score any beliefs about them on validation?"""
-        return self.task.classifies_nodes
+        """Are the outputs the classes of all nodes, the validation ones among them?"""
+        return self.task.classifies_nodes and not self.settings.inductive
 
     def recipe(self, seed: int, edges: Tensor) -> Recipe:
         """For a training with this edge mask."""
-        return Recipe(self.settings.epochs, self.settings.lr, self.settings.weight_decay, seed)
+        settings, val_data = self.settings, None
+        if settings.inductive:
+            task, _, pairing = self.val_graph
+            val_data = keep_arcs(
+                task.visible, pairing.arcs_of(self.edges_in(self.val_graph, edges))
+            )
+        return Recipe(settings.epochs, settings.lr, settings.weight_decay, seed, val_data=val_data)
 
     def scoring_recipe(self, edges: Tensor) -> Recipe:
         """The same for every ticket of a seed, so that comparisons between them are paired."""
         return replace(self.recipe(derive_seed(self.seed, "training"), edges), own=self.own)
 
-    def scored_edges(self, edges: Tensor) -> Tensor:
-        return edges
+    def edges_in(self, graph: Subgraph, edges: Tensor) -> Tensor:
+        """A mask of the training graph's edges, carried over to a graph that has new nodes.
+
+        The edge rule prunes that graph afresh. Without one, the new nodes' edges all stay.
+        """
+        trained_on = self.train_graph.arcs
+        if graph is self.train_graph or trained_on is None:
+            return edges
+        if self.edge_rule and not edges.all():
+            return self.edge_rule(graph.task.visible, 1 - int(edges.count_nonzero()) / len(edges))
+        known = trained_on if graph.arcs is None else trained_on[graph.arcs]
+        pruned = graph.pairing.edge_of_arc[known][~self.pairing.arcs_of(edges)].long()
+        return torch.ones(graph.pairing.num_edges, dtype=torch.bool).index_fill(0, pruned, False)
 
     def train(self, masks: Masks, start: Tensors | None = None) -> Outcome:
         """Train a ticket afresh, on the training labels, and score its best validation epoch."""
-        recipe, scored = self.scoring_recipe(masks.edges), self.scored_edges(masks.edges)
+        recipe = self.scoring_recipe(masks.edges)
         state, val_score = self.engine.fit(start or self.initial, masks, recipe)
-        predictions = self.held_out(state, masks.edges, scored)
-        if not predictions["test_mask"].isfinite().all():
+        val, test = self.predict(state, masks.edges, "val_mask", "test_mask")
+        if not test.isfinite().all():
             raise diverged(recipe)
-        scores = {
-            k: float(self.objective.score(p, self.task.labels(k))) for k, p in predictions.items()
-        }
         if self.settings.fanout:  # the training validated on samples
-            val_score = scores["val_mask"]
-        test_score = scores["test_mask"]
+            val_score = self.score(val, "val_mask")
+        test_score = self.score(test, "test_mask")
         if math.isnan(val_score + test_score):
             raise GltError("The metric gave NaN, so no score can be recorded. Return a number.")
-        return Outcome(state, val_score, test_score, scored, predictions["val_mask"])
+        return Outcome(val_score, test_score, val, state)
 
-    def held_out(self, state: Tensors, edges: Tensor, scored: Tensor) -> Tensors:
-        """The predictions for the validation and test items."""
-        if self.engine.runs_the_module:
-            return self.predictions(self.trained(state), self.task, scored, *SPLITS[1:])
-        outputs = self.engine.predict(state, scored)
-        return {split: outputs[self.task.data[split]] for split in SPLITS[1:]}
+    def score(self, predictions: Tensor, split: str) -> float:
+        return float(self.objective.score(predictions, self.task.labels(split)))
 
-    def tested(
-        self, state: Tensors, scored: Tensor, cut: Callable[[Module], Module] = copy.copy
-    ) -> Tensor:
-        if not self.engine.runs_the_module:
-            return self.engine.predict(state, scored)[self.task.data.test_mask]
-        return self.predictions(cut(self.trained(state)), self.task, scored, "test_mask")[
-            "test_mask"
+    def predict(self, model: Tensors | Module, edges: Tensor, *splits: str) -> list[Tensor]:
+        """Exact predictions for each split, by a `state_dict` or by a narrowed module."""
+        if isinstance(model, dict) and not self.engine.runs_the_module:
+            outputs = self.engine.predict(model, edges)
+            return [outputs[self.task.data[split]] for split in splits]
+        module = self.spec.load(model) if isinstance(model, dict) else model
+        if self.val_graph is self.whole:
+            return self.predict_on(self.whole, module, edges, *splits)
+        graphs = (self.val_graph if split == "val_mask" else self.whole for split in splits)
+        return [
+            self.predict_on(graph, module, self.edges_in(graph, edges), split)[0]
+            for graph, split in zip(graphs, splits, strict=True)
         ]
 
-    def predictions(self, module: Module, task: Task, edges: Tensor, *splits: str) -> Tensors:
-        """Here, since an engine knows neither the test pairs nor the nodes that arrive."""
-        net = self.on_graph(module, task.data, edges)
-        items = torch.stack([task.data[split] for split in splits]).any(dim=0).nonzero().flatten()
+    def predict_on(
+        self, graph: Subgraph, module: Module, edges: Tensor, *splits: str
+    ) -> list[Tensor]:
+        """Here `edges` is a mask of that graph's edges."""
+        data = graph.task.data
+        net = self.bind(module, data, edges, graph.pairing)
+        items = torch.stack([data[split] for split in splits]).any(dim=0).nonzero().flatten()
         with seeded(0):
             outputs = net.outputs_for(items.to(net.sampler.data.y.device), net.sampler, exact=True)
         outputs = self.objective.in_units(outputs).cpu()
-        return {split: outputs[task.data[split][items]] for split in splits}
+        return [outputs[data[split][items]] for split in splits]
 
-    def on_graph(self, module: Module, data: Data, edges: Tensor) -> OnGraph:
-        """A copy of the module, where it can give exact outputs."""
+    def bind(
+        self, module: Module, data: Data, edges: Tensor, pairing: Pairing | None = None
+    ) -> BoundModel:
+        """A copy of the module on `data`, on the device where it can give exact outputs."""
         kind = self.task.sampler_for(self.settings)
-        home, is_whole = kind.home(self.settings), data.edge_index is self.task.data.edge_index
-        pairing = self.whole_pairing if is_whole else pairing_of(data)
-        sampler = kind(copy.copy(data).to(home), pairing, edges, self.settings)
-        return OnGraph(
-            self.runnable._replace(module=copy.deepcopy(module).to(home).eval()), sampler
-        )
+        home = kind.home(self.settings)
+        sampler = kind(copy.copy(data).to(home), pairing or pairing_of(data), edges, self.settings)
+        return self.spec.with_module(module).bind(sampler, device=home)
 
     @torch.no_grad()
     def val_score(self, state: Tensors, outputs: Tensor) -> float:
-        if self.call.scores_pairs or self.taught is not self.task:
+        """From the model's output for every node."""
+        if self.spec.call.scores_pairs or self.train_graph is not self.whole:
             raise GltError("The validation items cannot be scored from this model's outputs.")
-        predictions = self.task.read_out(lambda: self.trained(state), outputs, "val_mask")
-        return float(self.objective.score(predictions, self.task.labels("val_mask")))
-
-    def trained(self, state: Tensors) -> Module:
-        module = copy.deepcopy(self.module)
-        module.load_state_dict(state)
-        return module.eval()
-
-
-def all_weights(module: Module) -> Tensors:
-    named = module.named_parameters()
-    return {name: torch.ones(p.shape, dtype=torch.bool) for name, p in named if p.dim() >= 2}
+        predictions = self.task.read_out(lambda: self.spec.load(state), outputs, "val_mask")
+        return self.score(predictions, "val_mask")

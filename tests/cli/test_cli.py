@@ -138,7 +138,7 @@ def test_ctrl_c_says_how_to_resume(capsys, monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("glt.pruning.pair.prune_edges", interrupt)
+    monkeypatch.setattr("glt.pruning.apply.prune_edges", interrupt)
     assert main(["search", "demo", "--out", "run", *QUICK]) == 130
     assert "run the same command again" in capsys.readouterr().err
     assert len(glt.load("run").results) == 1

@@ -12,13 +12,13 @@ from hypothesis import strategies as st
 from torch_geometric.data import Data
 from torch_geometric.transforms import ToUndirected
 
-from glt.data import limits
+from glt.data import tensors as limits
 from glt.data.dataset import SPLITS
 from glt.data.edge_csv import edges_as_csv, escape_id, unescape_id
-from glt.data.name_or_path import dataset_named
+from glt.data.named import dataset_named
 from glt.data.sources import load_dataset, load_graph
 from glt.errors import GltError
-from glt.sweeps.grid import read_grid
+from glt.jobs.sweeps.grid import read_grid
 
 NODES = """id,label,split,age,score
 007,cat,train,31,0.25

@@ -10,7 +10,7 @@ from torch_geometric.data import Batch, Data, HeteroData, InMemoryDataset
 from torch_geometric.nn.models import GCN
 
 from glt.data.dataset import SPLITS
-from glt.data.scaling import find_scaling, scaled
+from glt.data.features import find_scaling, scaled
 from glt.data.sources import load_dataset, load_graph
 from glt.data.splits import stratified_split
 from glt.errors import GltError

@@ -9,7 +9,7 @@ from torch_geometric.data import Data
 from torch_geometric.transforms import RandomLinkSplit
 
 import glt
-from glt.data.ogb import ARRAYS
+from glt.data.published import ARRAYS
 from glt.data.sources import load_dataset
 from glt.data.tensor_files import load_safely
 

@@ -13,10 +13,8 @@ import trustme
 from support.loopback import Proxy, Site, serving
 from torch_geometric import datasets
 
-from glt.data import addresses, https
-from glt.data.addresses import archive_of, url_of
-from glt.data.checksums import SHA256
-from glt.data.download import folder_of, resolve_root
+from glt.data import download
+from glt.data.download import SHA256, archive_of, folder_of, resolve_root, url_of
 from glt.data.named import PUBLISHED
 from glt.data.sources import load_dataset
 from glt.errors import GltError
@@ -50,7 +48,7 @@ def site(monkeypatch):
 
 
 def point_at(url, monkeypatch):
-    monkeypatch.setattr(addresses, "SITES", dict.fromkeys(addresses.SITES, url))
+    monkeypatch.setattr(download, "SITES", dict.fromkeys(download.SITES, url))
 
 
 def zipped(members):
@@ -181,7 +179,7 @@ def test_a_silent_server_times_out(silent, site, tmp_path, monkeypatch):
             page.answer(200, {"Content-Length": 9}, b"half")
         site.closing.wait(10)
 
-    monkeypatch.setattr(https, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(download, "TIMEOUT_SECONDS", 0.3)
     site.pages[PHOTO_PAGE] = stall
     with socket.create_server(("127.0.0.1", 0)) as never_accepts:
         if silent == "in the handshake":

@@ -13,17 +13,20 @@ from torch.testing import assert_close
 from torch_geometric.nn.models import GCN
 
 import glt
+from glt.accel.fused import graph as sparse_graph
+from glt.accel.fused.adam import BETA1, NO_STEP, step_number
+from glt.accel.fused.aggregate_first import AggregateFirst
+from glt.accel.fused.network import Network
+from glt.accel.fused.output import cross_entropy
+from glt.accel.fused.packing import FIRST, SECOND, unpack
+from glt.accel.optional import SHORTCUTS
 from glt.data.sources import load_dataset
-from glt.engines.base import Masks, Recipe, masks_near_one
-from glt.engines.fused import graph as sparse_graph
-from glt.engines.fused.adam import BETA1, NO_STEP, step_number
-from glt.engines.fused.aggregate_first import AggregateFirst
-from glt.engines.fused.network import Network
-from glt.engines.fused.output import cross_entropy
-from glt.engines.fused.packing import FIRST, SECOND, unpack
+from glt.graphs.masks import Masks
 from glt.settings import Training
-from glt.shortcuts.quickened import SHORTCUTS
+from glt.tasks.choice import task_for
+from glt.training.engine import Recipe, masks_near_one
 from glt.training.model_source import ModelSource
+from glt.training.model_spec import ModelSpec
 from glt.training.trial import Trial
 
 HIDDEN = 150  # two full blocks and a part of one
@@ -47,7 +50,9 @@ RECIPE = Recipe(epochs=5, lr=0.01, weight_decay=5e-4, seed=3, validate=False)
 
 def trial_of(data, engine, model="gcn", dropout=0.0, **settings):
     training = Training(hidden=HIDDEN, dropout=dropout, engine=engine, **settings)
-    return Trial(ModelSource(model), load_dataset(data), training, seed=0, shortcuts=SHORTCUTS)
+    task = task_for(load_dataset(data), seed=0)
+    spec = ModelSpec.create(ModelSource(model), task, training)
+    return Trial(spec.with_shortcuts(SHORTCUTS), task)
 
 
 def random_masks(trial, density):

@@ -10,11 +10,10 @@ from torch_geometric.nn import APPNP, GCNConv, GINEConv, MessagePassing, SAGECon
 from torch_geometric.nn.models import GAT, GCN, GIN, GraphSAGE
 
 import glt
-from glt.engines.base import Model
-from glt.engines.torch.on_graph import OnGraph
 from glt.graphs.edges import pair_arcs
-from glt.models.signatures import possible_calls
-from glt.sampling.whole import WholeGraph
+from glt.models.calling import possible_calls
+from glt.tasks.samplers import WholeGraph
+from glt.training.bound_model import BoundModel
 
 QUICK = {"rounds": 2, "epochs": 4, "edge_rate": 0.3, "weight_rate": 0.4, "progress": False}
 
@@ -108,7 +107,7 @@ def with_soft_edges(model, data, edge_mask):
     pairing = pair_arcs(data.edge_index, 90)
     sampler = WholeGraph(data, pairing, torch.ones(len(edge_mask), dtype=torch.bool), None)
     call = next(possible_calls(model, sampler.whole))
-    net = OnGraph(Model(copy.deepcopy(model).eval(), None, call), sampler)
+    net = BoundModel(copy.deepcopy(model).eval(), call, sampler)
     net.soften(edge_mask)
     return net, net(sampler.whole)
 

@@ -12,7 +12,7 @@ from torch_geometric.nn import GraphSAGE
 from torch_geometric.utils import to_dense_adj
 
 import glt
-from glt.searching.plan import plan_search
+from glt.jobs.search_plan import plan_search
 
 QUICK = {"arcs": True, "rounds": 1, "epochs": 5, "hidden": 8, "edge_rate": 0.5}
 

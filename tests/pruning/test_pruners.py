@@ -8,8 +8,8 @@ from support.graphs import same_tickets, small_graph
 from support.plugin import PLUGIN
 
 import glt
-from glt.engines.fused.engine import FusedEngine
 from glt.pruning.registry import installed
+from glt.training.fused_engine import FusedEngine
 
 QUICK = {"rounds": 3, "epochs": 5, "hidden": 8, "edge_rate": 0.2, "progress": False}
 

@@ -21,8 +21,8 @@ from torch_geometric.nn import GCN
 from torch_geometric.utils import to_dense_adj
 
 import glt
+from glt.jobs.search_plan import plan_search
 from glt.pruning.state import Goal, RoundStart, State
-from glt.searching.plan import plan_search
 
 ROOT = Path(__file__).parents[2]
 QUICK = {"rounds": 2, "epochs": 8, "hidden": 8, "edge_rate": 0.3, "weight_rate": 0.5}

@@ -16,7 +16,8 @@ from glt.reports.groups import panels_of
 from glt.reports.leaderboard import leaderboards
 from glt.reports.report import report_tables, report_text
 from glt.reports.sheet import Sheet
-from glt.runs.records import DATA_KEY, data_record
+from glt.runs.config import DATA_KEY
+from glt.runs.records import data_record
 from glt.runs.store import Record, Store
 
 HOSTILE = '=_<script>a|b</script> $x^{$ \\input{y} & 50% [c](d) "é"'

@@ -12,8 +12,8 @@ from support.small_graphs import small_graphs
 import glt
 from glt.data.dataset import SPLITS
 from glt.data.named import PUBLISHED
-from glt.rewiring.evaluation import plan_evaluation
-from glt.sweeps.grid import read_grid
+from glt.jobs.evaluate import plan_evaluation
+from glt.jobs.sweeps.grid import read_grid
 
 CONFIGS = sorted((Path(__file__).parents[2] / "experiments" / "evaluate").glob("*.toml"))
 METRIC = {

@@ -21,8 +21,8 @@ from torch_geometric.nn.models import GCN
 
 import glt
 from glt.data.sources import load_dataset
+from glt.runs.config import digest
 from glt.runs.folder import Folder
-from glt.runs.identity import digest
 from glt.system.files import write_atomically
 
 QUICK = {"pruner": "ugs", "rounds": 3, "epochs": 6, "hidden": 16, "progress": False}

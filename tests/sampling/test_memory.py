@@ -7,8 +7,8 @@ from support.graphs import small_graph
 from support.small_graphs import small_graphs
 from torch import Tensor
 
-from glt.engines.base import Recipe
-from glt.rewiring.evaluation import plan_evaluation
+from glt.jobs.evaluate import plan_evaluation
+from glt.training.engine import Recipe
 
 CASES = {
     "many graphs": (lambda: small_graphs("class"), {"model": "res-gcn"}),

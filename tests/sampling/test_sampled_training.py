@@ -16,10 +16,10 @@ from torch_geometric import nn
 from torch_geometric.nn import GCN, BatchNorm, SAGEConv
 
 import glt
-from glt.engines.base import ByRows
+from glt.accel.optional import BY_LAYERS, TRIMMED
 from glt.graphs.edges import pair_keys
-from glt.searching.plan import plan_search
-from glt.shortcuts.by_layers import BY_LAYERS, TRIMMED
+from glt.jobs.search_plan import plan_search
+from glt.training.engine import ByRows
 
 QUICK = {"rounds": 1, "epochs": 3, "edge_rate": 0.3, "fanout": "3,2", "batch_size": 8}
 
@@ -94,9 +94,9 @@ def test_one_batch_with_every_neighbour_trains_as_full_batch_does(model):
 def test_a_sum_over_drawn_neighbours_is_unbiased(model):
     data = small_graph(edges=600)
     trial = trial_of(model, data, fanout="2", batch_size=90)
-    net = trial.on_graph(trial.module, trial.data, trial.dense.edges)
-    net.model.convs[0].nn = torch.nn.Identity() if model == "gin" else None
-    net.model.lin = torch.nn.Identity()
+    net = trial.bind(trial.spec.module, trial.data, trial.dense.edges)
+    net.module.convs[0].nn = torch.nn.Identity() if model == "gin" else None
+    net.module.lin = torch.nn.Identity()
     torch.manual_seed(0)
     with torch.no_grad():
         draws = torch.stack([net(next(net.sampler.everything())) for _ in range(300)])
@@ -143,7 +143,7 @@ def test_a_batch_of_links_has_neither_them_nor_a_held_out_link_among_its_message
     trial = trial_of("sage", small_graph(edges=900), task="links", fanout="9,9")
     data, sampler = (
         trial.task.data,
-        trial.on_graph(trial.module, trial.data, trial.dense.edges).sampler,
+        trial.bind(trial.spec.module, trial.data, trial.dense.edges).sampler,
     )
     held_out = pair_keys(data.edge_label_index[:, ~data.train_mask], 90)
     for batch, y, _ in sampler.lessons():
@@ -233,7 +233,7 @@ def test_refusals(options, message):
 
 
 def test_a_full_batch_job_that_cannot_fit_is_refused(monkeypatch, tmp_path):
-    monkeypatch.setattr("glt.training.room.memory_limit", lambda device: 2_000_000)
+    monkeypatch.setattr("glt.training.model_checks.memory_limit", lambda device: 2_000_000)
     options = {"model": "gat", "hidden": 1024, "rounds": 0, "epochs": 1}
     with pytest.raises(glt.GltError, match=r"need about .* GB.*--fanout 10,5 --batch-size 1024"):
         glt.search("demo", out=tmp_path / "run", **options)

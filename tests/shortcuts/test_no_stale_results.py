@@ -8,7 +8,7 @@ from support.graphs import small_graph
 from torch_geometric.nn import GAE, GCN, GCNConv, GraphConv
 
 import glt
-from glt.shortcuts.pattern import Pattern
+from glt.accel.pattern import Pattern
 
 QUICK = {"rounds": 0, "epochs": 15, "progress": False}
 

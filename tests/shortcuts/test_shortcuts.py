@@ -13,13 +13,13 @@ from torch_geometric import nn
 from torch_geometric.utils import add_self_loops, degree, dropout_edge
 
 import glt
-from glt.engines.base import Recipe
-from glt.plugins.own_training import OwnTraining
-from glt.searching.plan import plan_search
-from glt.shortcuts.dropout import quick_dropout
-from glt.shortcuts.pair_dots import pair_dots
-from glt.shortcuts.pattern import Pattern
-from glt.shortcuts.quickened import GRAPH_ONCE, PRODUCTS, SHORTCUTS, SPARSE_FEATURES, Quickened
+from glt.accel.optional import GRAPH_ONCE, PRODUCTS, SHORTCUTS, SPARSE_FEATURES
+from glt.accel.pattern import Pattern
+from glt.accel.shortcuts import Shortcuts
+from glt.graphs.operations import pair_dots, quick_dropout
+from glt.jobs.search_plan import plan_search
+from glt.training.engine import Recipe
+from glt.training.user_training import OwnTraining
 
 
 class Two(Module):
@@ -212,7 +212,7 @@ def test_summed_embeddings_are_those_of_torch(options, call):
         "offsets": [bags.flatten(), torch.tensor([0, 7])],
         "weights": [bags, None, weights],
     }[call]
-    quickened = Quickened(quick := copy.deepcopy(stock), SHORTCUTS, None)
+    quickened = Shortcuts(quick := copy.deepcopy(stock), SHORTCUTS, None)
     for layer in (quick, stock):
         layer(*given).sin().sum().backward()
     assert_close((quick(*given), quick.weight.grad), (stock(*given), stock.weight.grad))

@@ -21,9 +21,9 @@ from glt.spectral import scores, sdrf
 from glt.spectral.addition import best_non_edges
 from glt.spectral.arrays import as_pairs
 from glt.spectral.deletion import criterion
+from glt.spectral.flips import rewire_edges
 from glt.spectral.graph import Graph
 from glt.spectral.options import METHODS, Rewiring
-from glt.spectral.rewiring import rewire_edges
 
 
 def rewired(graph, method, count, **options):

@@ -13,7 +13,7 @@ import torch
 from filelock import FileLock
 
 import glt
-from glt.sweeps import cluster, local
+from glt.jobs.sweeps import cluster, local
 
 GRID = """
 data = "demo"

@@ -4,9 +4,9 @@ import pytest
 
 import glt
 from glt.cli.main import main
-from glt.sweeps.cells import plan_cells
-from glt.sweeps.driver import _units
-from glt.sweeps.unit import run_unit
+from glt.jobs.sweeps.cells import plan_cells
+from glt.jobs.sweeps.driver import _units
+from glt.jobs.sweeps.unit import run_unit
 
 QUICK = 'data = "demo"\nhidden = 8\nepochs = 3\n'
 SEARCH = QUICK + "rounds = 1\n"

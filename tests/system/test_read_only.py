@@ -14,7 +14,7 @@ import glt
 
 # numba looks for its cache on import, so nothing has to wait for the compiler.
 COMMANDS = """
-import glt.rewiring.rewire, glt.searching.search, glt.spectral.deep, glt.engines.fused.output
+import glt.spectral.rewire, glt.api, glt.spectral.deep, glt.accel.fused.output
 from glt.cli.main import main
 
 assert "install" in glt.__file__

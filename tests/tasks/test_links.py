@@ -20,9 +20,9 @@ import glt
 from glt.cli.main import main
 from glt.data.dataset import SPLITS
 from glt.data.sources import load_dataset
-from glt.objectives.metrics import score
-from glt.sampling.links import PairBatch
 from glt.tasks.choice import task_for
+from glt.tasks.link_samplers import PairBatch
+from glt.tasks.metrics import score
 
 QUICK = {"rounds": 2, "epochs": 8, "edge_rate": 0.3, "progress": False}
 GRAPH = small_graph(nodes=120, edges=500)

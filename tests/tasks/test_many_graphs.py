@@ -15,9 +15,9 @@ from glt.data.sources import load_dataset
 from glt.graphs.attributes import keep_arcs
 from glt.graphs.edges import pair_arcs
 from glt.models.builtin import MODELS
-from glt.objectives.classes import Classes
-from glt.sampling.graphs import GraphBatches
 from glt.settings import Training
+from glt.tasks.objectives import Classes
+from glt.tasks.samplers import GraphBatches
 
 QUICK = {"hidden": 16, "layers": 2, "epochs": 2, "batch_size": 8, "progress": False}
 

@@ -15,9 +15,8 @@ from torch_geometric.utils import to_undirected
 import glt
 from glt.data.dataset import SPLITS
 from glt.data.sources import load_dataset
-from glt.data.split_names import names_a_split
-from glt.tasks.choice import task_for
-from glt.tasks.description import describe
+from glt.data.splits import names_a_split
+from glt.tasks.choice import describe, task_for
 
 NODES = 300
 DRAW = torch.Generator().manual_seed(0)

@@ -26,9 +26,9 @@ from torch_geometric.nn import (
 import glt
 from glt.cli.main import main
 from glt.data.sources import load_dataset
-from glt.engines.base import Masks
+from glt.graphs.masks import Masks
 from glt.graphs.typed import as_pyg
-from glt.searching.plan import plan_search
+from glt.jobs.search_plan import plan_search
 
 QUICK = {"rounds": 1, "epochs": 5, "edge_rate": 0.4, "weight_rate": 0.4, "progress": False}
 

@@ -18,7 +18,7 @@ from torch_geometric.nn import GCN
 
 import glt
 from glt.cli.main import main
-from glt.plugins.callables import callable_fingerprint
+from glt.system.fingerprints import callable_fingerprint
 
 QUICK = {"rounds": 2, "epochs": 6, "edge_rate": 0.3, "weight_rate": 0.4, "progress": False}
 OUTER = small_graph().x, small_graph().edge_index

@@ -10,8 +10,7 @@ from torch.testing import assert_close
 from torch_geometric import nn
 
 from glt.models.residual import Attention, Convolution, Residual
-from glt.units.choosing import weakest
-from glt.units.groups import Units
+from glt.pruning.units import Units, weakest
 
 DATA = small_graph()
 

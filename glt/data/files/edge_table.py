@@ -20,7 +20,7 @@ from glt.data.files.request import Request
 from glt.data.files.split_columns import is_a_split, read_split
 from glt.data.files.table import Table, number_texts
 from glt.data.files.text import read_table
-from glt.data.given_splits import given_splits
+from glt.data.splits import given_splits
 from glt.errors import GltError
 
 TWO_SIDED = re.compile(r"[%#]\s*bip\b")  # as KONECT marks it

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 from torch_geometric.utils import coalesce
 
-from glt.data.limits import check_limit
-from glt.data.pairs import arcs_of_pairs
+from glt.data.tensors import arcs_of_pairs, check_limit
 from glt.errors import GltError
 
 

@@ -11,7 +11,7 @@ from glt.data.files.cells import Numbers
 from glt.data.files.label_columns import holds_names
 from glt.data.files.layout import NUMBER
 from glt.data.files.table import Column
-from glt.data.limits import check_limit
+from glt.data.tensors import check_limit
 from glt.errors import GltError
 
 MOST_CATEGORIES = 250

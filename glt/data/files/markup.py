@@ -16,8 +16,8 @@ from glt.data.files.request import Request
 from glt.data.files.split_columns import CURE
 from glt.data.files.table import Table
 from glt.data.files.text import OPENERS
-from glt.data.limits import check_limit
-from glt.data.split_names import hints_at_a_split
+from glt.data.splits import hints_at_a_split
+from glt.data.tensors import check_limit
 from glt.errors import GltError
 
 

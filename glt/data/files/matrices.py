@@ -13,8 +13,8 @@ from torch_geometric.data import Data
 from glt.data.files.edges import Edges, arcs_of
 from glt.data.files.request import Request
 from glt.data.files.text import READ_ERRORS
-from glt.data.limits import check_limit
 from glt.data.tensor_files import npz_arrays
+from glt.data.tensors import check_limit
 from glt.errors import GltError
 from glt.graphs.features import from_scipy
 

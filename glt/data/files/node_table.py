@@ -19,8 +19,8 @@ from glt.data.files.request import Request, listed_names
 from glt.data.files.split_columns import ID_NAMES, is_a_split, read_split, splits_beside
 from glt.data.files.table import Column, Table
 from glt.data.files.text import read_table
-from glt.data.given_splits import given_splits
-from glt.data.limits import check_limit
+from glt.data.splits import given_splits
+from glt.data.tensors import check_limit
 from glt.errors import GltError
 from glt.settings import Reading
 

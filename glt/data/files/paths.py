@@ -15,7 +15,7 @@ from glt.data.files.node_table import NodeTable, read_node_table
 from glt.data.files.request import Request
 from glt.data.files.split_columns import stem_and_suffix
 from glt.data.given_links import from_listed_edges
-from glt.data.name_or_path import table_in
+from glt.data.named import table_in
 from glt.data.tensor_files import npz_names, read_npz, read_pt
 from glt.errors import GltError
 

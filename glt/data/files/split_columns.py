@@ -12,7 +12,7 @@ from glt.data.edge_csv import unescape_id
 from glt.data.files.cells import TRUTH, is_missing
 from glt.data.files.table import Column, Table
 from glt.data.files.text import OPENERS, read_table
-from glt.data.split_names import PARTS, hints_at_a_split, holds_parts, names_a_split, parse_name
+from glt.data.splits import PARTS, hints_at_a_split, holds_parts, names_a_split, parse_name
 from glt.errors import GltError
 
 FLAGS = TRUTH | {"1": 1, "1.0": 1, "x": 1, "0": 0, "0.0": 0}

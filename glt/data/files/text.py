@@ -25,7 +25,7 @@ from glt.data.files.layout import (
     split,
 )
 from glt.data.files.table import Table
-from glt.data.limits import check_limit
+from glt.data.tensors import check_limit
 from glt.errors import GltError
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}

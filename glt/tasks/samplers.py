@@ -1,0 +1,197 @@
+"""How a pruned graph reaches a model. A sampler is bound to one graph and one edge mask."""
+
+import copy
+import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+from torch_geometric.data import Data, HeteroData
+from torch_geometric.utils import to_torch_csr_tensor
+
+from glt.graphs.attributes import GRAPH, NODE, keep_arcs, keys_under
+from glt.graphs.edges import Pairing
+from glt.graphs.incoming import Blocks
+from glt.graphs.typed import as_pyg
+from glt.settings import Training
+
+NOT_FOR_MODELS = ("y", "train_mask", "val_mask", "test_mask", "edge_label_index")
+
+
+@dataclass(frozen=True)
+class Batch:
+    graph: Data  # x, edge_index and what goes with them, and no held-out label
+    edge_of_arc: Tensor  # into the full graph's edges, so one mask serves all; -1 for a self-loop
+    items: Tensor  # what each row of `read_out` stands for
+    pairs: Tensor | None = None  # of nodes, where those are what is scored
+    rows: Tensor | None = None  # of the model's output, if only some are the items'
+    blocks: Blocks | None = None
+
+    @cached_property
+    def view(self) -> Data | HeteroData:
+        return as_pyg(self.graph)
+
+    @cached_property
+    def adj_t(self) -> Tensor:
+        graph = self.graph
+        arcs, weights = graph.edge_index.flip(0), graph.get("edge_weight")
+        with warnings.catch_warnings(action="ignore"):  # "CSR support is in beta"
+            return to_torch_csr_tensor(arcs, weights, size=len(graph.x))
+
+    @property
+    def with_dense_features(self) -> Self:
+        """Not cached: a batch that held itself would stay until the garbage collector came."""
+        return self._densified if self.graph.x.is_sparse_csr else self
+
+    @cached_property
+    def _densified(self) -> Self:
+        return replace(self, graph=copy.copy(self.graph).update({"x": self.graph.x.to_dense()}))
+
+    def keeping(self, arcs: Tensor) -> Self:
+        graph = keep_arcs(self.graph, arcs)
+        return replace(self, graph=graph, edge_of_arc=self.edge_of_arc[arcs], blocks=None)
+
+    def read_out(self, model: Module, outputs: Tensor) -> Tensor:
+        """From the model's outputs, a row for each of `items`."""
+        return outputs if self.rows is None else outputs[self.rows]
+
+
+class Lesson(NamedTuple):
+    """One step of training."""
+
+    batch: Batch
+    y: Tensor  # for each of the batch's items
+    taught: Tensor  # a bool for each: does its label count?
+
+
+def with_half_the_labels_shown(lesson: Lesson) -> Lesson:
+    """For a model that reads labels, which would otherwise learn to copy them."""
+    graph, taught = lesson.batch.graph, lesson.taught
+    shown = taught & (torch.rand(len(taught), device=taught.device) < 0.5)
+    shown[taught.byte().argmax()] = False
+    rows = slice(None) if lesson.batch.rows is None else lesson.batch.rows
+    known = graph.train_mask.clone()
+    known[rows] = shown
+    y = graph.y.masked_fill(~known.view(-1, *[1] * (graph.y.dim() - 1)), -1)
+    graph = copy.copy(graph).update({"y": y, "train_mask": known})
+    return Lesson(replace(lesson.batch, graph=graph), lesson.y, taught & ~shown)
+
+
+class Sampler(ABC):
+    #: Its batches are random parts of one graph. That stays on the CPU, and so does `exactly`.
+    draws: ClassVar[bool] = False
+
+    def __init__(self, data: Data, pairing: Pairing, edge_mask: Tensor, settings: Training) -> None:
+        self.data, self.pairing, self.edge_mask, self.settings = data, pairing, edge_mask, settings
+        self.train_items = data.train_mask.nonzero().flatten()
+        self.val_items = data.val_mask.nonzero().flatten()
+
+    @classmethod
+    def home(cls, settings: Training) -> str:
+        """The device that its data must be on."""
+        return "cpu" if cls.draws else settings.device
+
+    @cached_property
+    def unpruned(self) -> Batch:
+        fields, device = self.data.to_dict(), self.data.x.device
+        graph = Data.from_dict({k: v for k, v in fields.items() if k not in NOT_FOR_MODELS})
+        rows = torch.arange(self.num_rows, device=device)
+        return Batch(graph.update(self._labels()), self.pairing.edge_of_arc.to(device), rows)
+
+    def _labels(self) -> dict[str, Tensor]:
+        """Those that a model may read."""
+        return {}
+
+    @cached_property
+    def whole(self) -> Batch:
+        if self.edge_mask.all():
+            return self.unpruned
+        return self.unpruned.keeping(self.pairing.arcs_of(self.edge_mask).to(self.data.x.device))
+
+    @property
+    def num_rows(self) -> int:
+        """Of the model's output on the whole graph."""
+        return len(self.data.y)
+
+    @abstractmethod
+    def covering(self, items: Tensor, shuffle: bool = False) -> Iterator[Batch]:
+        """Batches that read out at least the `items` (indices), in order unless shuffled."""
+
+    def everything(self, shuffle: bool = False, of_pairs: bool = False) -> Iterator[Batch]:
+        """Batches that give each row of the output once. `of_pairs` is `Call.scores_pairs`."""
+        return self.covering(self.unpruned.items, shuffle)
+
+    def exactly(self, items: Tensor | None, by_layers: bool) -> Iterator[Batch]:
+        """As `covering`, or with no items as `everything`, and with nothing drawn."""
+        return self.everything() if items is None else self.covering(items)
+
+    def some_rows(self, of_pairs: bool = False) -> Iterator[Batch]:
+        """An epoch for a loss that every row of the output has."""
+        return self.everything(shuffle=True)
+
+    def practice(self) -> Iterator[Batch]:
+        """An epoch on which to imitate another model. It needs no labels."""
+        return self.some_rows()
+
+    def lessons(self, targeted: Tensor | None = None) -> Iterator[Lesson]:
+        """One epoch. A pruner may have other items than the training ones `targeted`."""
+        return map(self._lesson, self.covering(self.train_items, shuffle=True))
+
+    def _lesson(self, batch: Batch) -> Lesson:
+        items, device = batch.items.to(self.data.y.device), batch.items.device
+        return Lesson(batch, self.data.y[items].to(device), self.data.train_mask[items].to(device))
+
+
+class WholeGraph(Sampler):
+    def _labels(self) -> dict[str, Tensor]:
+        """For a model that spreads the training labels."""
+        y = self.data.y.clone()
+        y[~self.data.train_mask] = -1
+        return {"y": y, "train_mask": self.data.train_mask}
+
+    def covering(self, items: Tensor, shuffle: bool = False) -> Iterator[Batch]:
+        yield self.whole
+
+
+class GraphBatches(Sampler):
+    def covering(self, items: Tensor, shuffle: bool = False) -> Iterator[Batch]:
+        graphs = self.data.batch[items].unique() if self._labels_nodes else items
+        if shuffle:
+            graphs = graphs[torch.randperm(len(graphs)).to(graphs.device)]
+        # Of even sizes, since a last batch of one or two graphs would make a wild step.
+        for chosen in graphs.tensor_split(math.ceil(len(graphs) / self.settings.batch_size)):
+            yield self._join(chosen)
+
+    @cached_property
+    def _labels_nodes(self) -> bool:
+        return self.num_rows == len(self.data.x)
+
+    @cached_property
+    def _sizes(self) -> tuple[Tensor, Tensor]:
+        nodes, sources = self.data.batch.bincount(), self.whole.graph.edge_index[0]
+        return nodes, self.data.batch[sources].bincount(minlength=len(nodes))
+
+    def _join(self, graphs: Tensor) -> Batch:
+        whole, (node_counts, arc_counts) = self.whole, self._sizes
+        nodes, batch, node_shift = _members(node_counts, graphs)
+        arcs, graph_of_arc, _ = _members(arc_counts, graphs)
+        graph = keep_arcs(whole.graph, arcs)
+        graph.edge_index -= node_shift[graph_of_arc]
+        graph.update({key: graph[key][nodes] for key in ("x", *keys_under(graph, NODE))})
+        graph.update({key: graph[key][graphs] for key in keys_under(graph, GRAPH)})
+        graph.batch = batch
+        return Batch(graph, whole.edge_of_arc[arcs], nodes if self._labels_nodes else graphs)
+
+
+def _members(counts: Tensor, graphs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The chosen graphs' nodes (or arcs), the place in `graphs` of each, and each graph's shift."""
+    chosen = counts[graphs]
+    shift = counts.cumsum(0)[graphs] - chosen.cumsum(0)
+    owner = torch.repeat_interleave(chosen)
+    return torch.arange(len(owner), device=owner.device) + shift[owner], owner, shift
