@@ -6,7 +6,7 @@ from dataclasses import Field, fields
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from glt.errors import unknown_name
+from glt.errors import check_known
 from glt.settings import Rule
 from glt.spectral.options import METHODS
 
@@ -66,8 +66,7 @@ def documented(*groups: type, **texts: str) -> Callable[[Callable[P, R]], Callab
 
         @wraps(function)
         def checked(*args: P.args, **keywords: P.kwargs) -> R:
-            if not takes_any and (unknown := sorted(keywords.keys() - names)):
-                raise unknown_name("option", unknown[0], names)
+            check_known("option", () if takes_any else keywords, names)
             return function(*args, **keywords)
 
         lines = "".join(f"\n    {name}: {known[name]}" for name in names)

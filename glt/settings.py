@@ -136,8 +136,8 @@ def pick(group: type, options: Mapping[str, Any]) -> dict[str, Any]:
 
 def training_of(config: Mapping[str, Any]) -> Training:
     """A stored run's. It keeps only the name of a metric of the user's own."""
-    own_metric = config.get("metric_fingerprint")
-    return Training(**pick(Training, {**config, "metric": None} if own_metric else config))
+    user_metric = config.get("metric_fingerprint")
+    return Training(**pick(Training, {**config, "metric": None} if user_metric else config))
 
 
 def checked(name: str, value: Any, rule: Rule | tuple[str, ...]) -> Any:

@@ -61,7 +61,7 @@ class _Climbing:
             learned += self.scorer.parameters
         groups = (learned, dense.lr), ([*self.thresholds.values()], how.climb)
         self.adam = torch.optim.Adam(
-            [{"params": [p.requires_grad_() for p in own], "lr": lr} for own, lr in groups],
+            [{"params": [p.requires_grad_() for p in tensors], "lr": lr} for tensors, lr in groups],
             fused=True,
         )
         self.last: dict[str, Tensor] = {}
@@ -119,7 +119,7 @@ class _Scorer:
 
     def __call__(self) -> Tensor:
         hidden = self.x @ self.parameters[0]
-        ends = (hidden.index_select(0, own) for own in self.edges)
+        ends = (hidden.index_select(0, mask) for mask in self.edges)
         score = torch.add(*ends).relu() @ self.parameters[1]
         return SPREAD * (score - score.mean()) / (score.var(correction=0) + 1e-12).sqrt()
 

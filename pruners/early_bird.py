@@ -45,7 +45,9 @@ class _Watch:
         self.descend(step)
         if step.epoch > self.epoch:
             edges = torch.empty(0) if step.edges is None else step.edges.abs()
-            self.scores = Scores(edges, {name: own.abs() for name, own in step.weights.items()})
+            self.scores = Scores(
+                edges, {name: weight.abs() for name, weight in step.weights.items()}
+            )
             masks = [top(edges, self.state.edges_left)]
             masks.append(top(joined(self.scores.weights), self.state.weights_left))
             moved = [

@@ -64,7 +64,7 @@ class _Swaps:
         )
         if since == 0 and is_new:
             self.masks = {
-                name: top(own.abs(), self._count(name, own)) for name, own in values.items()
+                name: top(value.abs(), self._count(name, value)) for name, value in values.items()
             }
         for name, mask in self.masks.items():
             values[name] *= mask
@@ -73,8 +73,8 @@ class _Swaps:
                 self.best_score = score
                 self.best = {name: mask + values[name].abs() for name, mask in self.masks.items()}
             share = self.how.share * (1 + math.cos(math.pi * since / self.how.search_epochs)) / 2
-            for name, own in values.items():
-                self._swap(name, own, gradients[name].abs(), share)
+            for name, value in values.items():
+                self._swap(name, value, gradients[name].abs(), share)
 
     def _count(self, name: str, values: Tensor) -> int:
         """Every layer is as sparse as the others."""

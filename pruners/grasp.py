@@ -15,7 +15,7 @@ def flows(dense: glt.State) -> dict[str, Tensor]:
     network = dense.network()
     weights = list(network.weights.values())
     gradients = torch.autograd.grad(network.loss(), weights, create_graph=True, allow_unused=True)
-    squares = [own.to_dense().square().sum() for own in gradients if own is not None]
+    squares = [gradient.to_dense().square().sum() for gradient in gradients if gradient is not None]
     (torch.stack(squares).sum() / 2).backward()
     return weights_times_gradients(network.weights)
 

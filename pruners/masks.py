@@ -24,7 +24,7 @@ def joined(layers: Tensors) -> Tensor:
 
 def split(flat: Tensor, like: Tensors) -> Tensors:
     parts = flat.split([layer.numel() for layer in like.values()])
-    return {name: own.view(like[name].shape) for name, own in zip(like, parts, strict=True)}
+    return {name: part.view(like[name].shape) for name, part in zip(like, parts, strict=True)}
 
 
 def largest(layers: Tensors, count: int) -> Tensors:

@@ -16,7 +16,9 @@ def weights_times_gradients(weights: dict[str, Tensor]) -> dict[str, Tensor]:
 def sensitivities(dense: glt.State) -> dict[str, Tensor]:
     network = dense.network()
     network.loss().backward()
-    return {name: own.abs() for name, own in weights_times_gradients(network.weights).items()}
+    return {
+        name: product.abs() for name, product in weights_times_gradients(network.weights).items()
+    }
 
 
 class Snip(glt.WeightPruner):

@@ -68,7 +68,7 @@ def _first_beliefs(dense: glt.State) -> tuple[Tensor, Tensor]:
 
 class _Smoother:
     def __init__(self, dense: glt.State) -> None:
-        self.dense, self.taught = dense, dense.labels.train_mask
+        self.dense, self.is_train = dense, dense.labels.train_mask
         self.adjacency = _normalised_adjacency(dense)
         self.steps = SAMPLED_SMOOTHING_STEPS if dense.sampled else SMOOTHING_STEPS
 
@@ -80,12 +80,12 @@ class _Smoother:
 
     def _smoothed(self, beliefs: Tensor, alpha: float) -> Tensor:
         """Z ← α·ÂZ + (1 − α)·P, with the training nodes held at their labels."""
-        truth = one_hot(self.dense.labels.y[self.taught], beliefs.size(1)).float()
-        z = beliefs.index_put((self.taught,), truth)
+        truth = one_hot(self.dense.labels.y[self.is_train], beliefs.size(1)).float()
+        z = beliefs.index_put((self.is_train,), truth)
         for _ in range(self.steps if alpha else 0):
             z = torch.from_numpy(self.adjacency @ z.numpy()).mul_(alpha)
             z += (1 - alpha) * beliefs
-            z[self.taught] = truth
+            z[self.is_train] = truth
         return z.div_(z.sum(dim=1, keepdim=True))
 
 

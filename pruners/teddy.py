@@ -51,6 +51,6 @@ class TeddyWeights(glt.WeightPruner):
     def _targets(self, state: glt.State) -> Tensor:
         """Their cross-entropy is the labels' plus `distil` times the KL term, up to a constant."""
         beliefs = state.dense.once("dense outputs", glt.State.predict).softmax(dim=1)
-        targets, taught = self.distil * beliefs / len(beliefs), state.labels.train_mask
-        targets[taught] += one_hot(state.labels.y[taught], beliefs.size(1)) / taught.sum()
+        targets, is_train = self.distil * beliefs / len(beliefs), state.labels.train_mask
+        targets[is_train] += one_hot(state.labels.y[is_train], beliefs.size(1)) / is_train.sum()
         return targets

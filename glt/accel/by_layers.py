@@ -72,9 +72,9 @@ class ByLayers:
             return rows(0, targets, self.blocks.incoming.of(0, targets))
         out = None
         for first, end in _chunks(self.blocks.incoming.starts, arcs):
-            own = rows(first, end, self.blocks.incoming.of(first, end))
-            out = own.new_empty(targets, *own.shape[1:]) if out is None else out
-            out[first:end] = own
+            chunk = rows(first, end, self.blocks.incoming.of(first, end))
+            out = chunk.new_empty(targets, *chunk.shape[1:]) if out is None else out
+            out[first:end] = chunk
             self.memo.next_pass()
         return cast(Tensor, out)
 
@@ -82,15 +82,15 @@ class ByLayers:
         """Normalised by the whole pruned graph's degrees, which a batch does not show."""
         whole, weights = self.blocks.whole, others.get("edge_weight")
         known = whole.loops_and_roots if weights is None else whole.weighted_loops_and_roots
-        loops, roots = (self._of_batch(own).to(layer.lin.weight) for own in known)
+        loops, roots = (self._of_batch(part).to(layer.lin.weight) for part in known)
         inputs, project = _in_the_cheaper_order(x, layer.lin.weight, targets)
 
         def rows(first: int, end: int, block: Incoming) -> Tensor:
             values = roots[block.sources] * (block.sources != block.targets + first)
             values = values if weights is None else values * weights[block.arcs]
             total = self._sum(block, inputs, values) * self._undrawn(first, end, block)
-            own = (loops[first:end] * roots[first:end])[:, None] * inputs[first:end]
-            out = project(roots[first:end, None] * (total + own))
+            part = (loops[first:end] * roots[first:end])[:, None] * inputs[first:end]
+            out = project(roots[first:end, None] * (total + part))
             return out if layer.bias is None else out + layer.bias
 
         return rows
@@ -124,7 +124,7 @@ class ByLayers:
         if self.blocks.nodes is None:
             nodes, sources = self.blocks.whole.numbering.extend(torch.arange(first, end), sources)
             x = take_rows(x, nodes)
-        own = {
+        per_arc = {
             name: value[block.arcs] if _has_rows(value, self.graph.num_edges) else value
             for name, value in others.items()
         }
@@ -134,7 +134,7 @@ class ByLayers:
         with layer.register_aggregate_forward_hook(
             lambda _, __, total: total * share if adds else None
         ):
-            return made(forward(inputs, torch.stack([sources, block.targets]), **own))[:count]
+            return made(forward(inputs, torch.stack([sources, block.targets]), **per_arc))[:count]
 
     def _sum(self, block: Incoming, rows: Tensor, values: Tensor | None) -> Tensor:
         if self.factors:

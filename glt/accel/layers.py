@@ -48,21 +48,21 @@ class Shared:
 
 
 def stand_in(layer: Module, shared: Shared) -> None:
-    own, kind = vars(layer), type(layer)
-    if own.keys() & {"forward", "aggregate", "edge_update", "message"}:
+    attributes, kind = vars(layer), type(layer)
+    if attributes.keys() & {"forward", "aggregate", "edge_update", "message"}:
         return
     if isinstance(layer, MessagePassing) or kind.__module__.startswith(KNOWN_CODE):
-        own["forward"] = _Method(layer, "forward", shared)
+        attributes["forward"] = _Method(layer, "forward", shared)
     if kind is EmbeddingBag and PRODUCTS in shared.allowed:
-        own["forward"] = partial(_sum_bags, layer, shared)
+        attributes["forward"] = partial(_sum_bags, layer, shared)
     if isinstance(layer, MessagePassing) and PRODUCTS in shared.allowed:
-        own["_index_select"] = partial(_gather, layer, shared)
-        own |= {name: _Method(layer, name, shared) for name in ("message", "edge_update")}
+        attributes["_index_select"] = partial(_gather, layer, shared)
+        attributes |= {name: _Method(layer, name, shared) for name in ("message", "edge_update")}
         sums = type(layer.aggr_module) in (SumAggregation, MeanAggregation)
         if sums and layer.aggregate.__func__ is MessagePassing.aggregate:
-            own["aggregate"] = partial(_aggregate, layer, shared)
-            if kind in WEIGHTED_COPIES and "propagate" not in own:
-                own["propagate"] = partial(_propagate, layer, shared)
+            attributes["aggregate"] = partial(_aggregate, layer, shared)
+            if kind in WEIGHTED_COPIES and "propagate" not in attributes:
+                attributes["propagate"] = partial(_propagate, layer, shared)
 
 
 class _Method:
@@ -91,11 +91,11 @@ class _Method:
         names = {
             n: equals[f] for n, f in called.items() if isinstance(f, FunctionType) and f in equals
         }
-        own = FunctionType(
+        patched = FunctionType(
             stock.__code__, stock.__globals__ | names, None, stock.__defaults__, stock.__closure__
         )
-        own.__kwdefaults__ = stock.__kwdefaults__
-        return own
+        patched.__kwdefaults__ = stock.__kwdefaults__
+        return patched
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         if torch.compiler.is_compiling():

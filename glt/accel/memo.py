@@ -66,11 +66,11 @@ class Memo:
         if value.untyped_storage() in self._trusted:
             return value
         key = value.shape, value.dtype, value.device
-        copies = (own for entries in tuple(self._passes) for own in entries.get(key, ()))
-        if (known := next((own for own in copies if own.equal(value)), None)) is None:
+        copies = (tensor for entries in tuple(self._passes) for tensor in entries.get(key, ()))
+        if (known := next((tensor for tensor in copies if tensor.equal(value)), None)) is None:
             with torch.inference_mode(False):
                 known = _make_private(value.detach().clone())
-        if not any(own is known for own in self._passes[0].setdefault(key, [])):
+        if not any(tensor is known for tensor in self._passes[0].setdefault(key, [])):
             self._passes[0][key].append(known)
         return known
 

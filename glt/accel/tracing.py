@@ -64,7 +64,7 @@ class Tracer(TorchDispatchMode):
                 self._labels[tensor] = [
                     self.ties.fresh(n) if n > 1 else FIXED for n in tensor.shape
                 ]
-        self.own = {name: self._labels[tensor] for name, tensor in weights.items()}
+        self.of_weights = {name: self._labels[tensor] for name, tensor in weights.items()}
         self.met: set[int] = set()
         self._is_weight = WeakTensorKeyDictionary(dict.fromkeys(weights.values(), True))
 
@@ -167,10 +167,10 @@ class Tracer(TorchDispatchMode):
         each = [self.of(part) for part in parts]
         others = (labels if stacked else _without(labels, dim) for labels in each)
         labels = [self.ties.tie(*met) for met in zip(*others, strict=True)]
-        own = [] if stacked else [FIXED if (label := on[dim]) is None else label for on in each]
-        if all(label is FIXED for label in own):
+        along = [] if stacked else [FIXED if (label := on[dim]) is None else label for on in each]
+        if all(label is FIXED for label in along):
             return [*labels[:dim], FIXED, *labels[dim:]]
-        ids = [np.broadcast_to(label, p.size(dim)) for label, p in zip(own, parts, strict=True)]
+        ids = [np.broadcast_to(label, p.size(dim)) for label, p in zip(along, parts, strict=True)]
         return [*labels[:dim], np.concatenate(ids), *labels[dim:]]
 
 

@@ -37,8 +37,8 @@ def run(args: argparse.Namespace) -> None:
     from glt.pruning.registry import installed
 
     datasets = {"demo": "a small made-up citation graph, which needs no download"}
-    for family, own in groupby(PUBLISHED.values(), lambda dataset: dataset.family):
-        datasets[", ".join(dataset.name for dataset in own)] = FAMILIES[family]
+    for family, members in groupby(PUBLISHED.values(), lambda dataset: dataset.family):
+        datasets[", ".join(dataset.name for dataset in members)] = FAMILIES[family]
     lists = {
         "Datasets": datasets,
         "Models": {name: str(model.build.__doc__) for name, model in MODELS.items()},

@@ -124,8 +124,8 @@ def collect(args: argparse.Namespace) -> dict[str, Any]:
     for key, value in flags.items():
         both_tables = isinstance(value, dict) and isinstance(options.get(key), dict)
         options[key] = options[key] | value if both_tables else value
-    for word in options.pop("further", [])[:1]:
-        raise GltError(f"Unknown option {word}. See --help.")
+    if further := options.pop("further", []):
+        raise GltError(f"Unknown option {further[0]}. See --help.")
     if "data" not in options:
         raise GltError("Say which data to use, as in: glt search Cora. `glt list` has the names.")
     return options

@@ -72,13 +72,13 @@ def build_dataset(raw: Unchecked, reading: Reading) -> Dataset:
         order_arcs_by_graph(data, batch, origin)
         data.batch = batch
 
-    data.x, own_x, scaling = _features(raw, data, num_nodes, reading)
+    data.x, raw_x, scaling = _features(raw, data, num_nodes, reading)
     graph = Dataset(
         raw.name,
         data,
         node_ids=raw.node_ids,
         feature_names=raw.feature_names,
-        own_x=own_x,
+        raw_x=raw_x,
         scaling=scaling,
         featureless="x" not in raw.data,
         scalable=raw.scalable
@@ -94,9 +94,9 @@ def build_dataset(raw: Unchecked, reading: Reading) -> Dataset:
 def is_about_links(raw: Unchecked, reading: Reading) -> bool:
     if reading.task is not None or holds_split_links(raw.data):
         return reading.task in (None, "links")
-    for key in link_marks(raw.data):
+    if marks := link_marks(raw.data):
         raise GltError(
-            f"{raw.origin} has {key}, so it may be meant for link prediction. For that, give the "
+            f"{raw.origin} has {marks[0]}, so it may be meant for link prediction. For that, give the "
             "three graphs of RandomLinkSplit as (train, val, test). To predict y instead, set "
             'the task: task="classes", "multi-label" or "regression".'
         )
@@ -171,8 +171,8 @@ def _features(
     scaling = find_scaling(x) if raw.scalable and reading.features == "auto" else None
     if scaling is None:
         return as_float(x), None, None
-    own_x = x if x.dtype == torch.float32 else x.double()
-    return scaled_in_its_form(own_x, scaling), tensors.in_order(own_x), scaling
+    raw_x = x if x.dtype == torch.float32 else x.double()
+    return scaled_in_its_form(raw_x, scaling), tensors.in_order(raw_x), scaling
 
 
 def _graph_of_node(data: Data, num_nodes: int, origin: str) -> Tensor | None:

@@ -43,8 +43,8 @@ class Dataset:
     node_ids: list[str] | None = None  # the user's ids, where they are not 0, 1, 2, ...
     class_names: list[str] | None = None
     feature_names: list[str] | None = None
-    own_x: Tensor | None = None  # the user's features, where `data.x` is scaled
-    scaling: Tensor | None = None  # [2, features]: x = (own_x - scaling[0]) / scaling[1]
+    raw_x: Tensor | None = None  # the user's features, where `data.x` is scaled
+    scaling: Tensor | None = None  # [2, features]: x = (raw_x - scaling[0]) / scaling[1]
     featureless: bool = False  # `data.x` only tells the nodes apart
     own_split: bool = True  # it came with the data, and was not drawn
     unlabelled: int = 0  # items with no label

@@ -52,9 +52,9 @@ def relations_as_csv(arcs: Mapping[tuple[str, str, str], Tensor]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["source_type", "relation", "target_type", "source", "target"])
-    for relation, own in arcs.items():
+    for relation, edge_index in arcs.items():
         names = list(map(escape_id, relation))
-        writer.writerows([*names, *ends] for ends in own.T.tolist())
+        writer.writerows([*names, *ends] for ends in edge_index.T.tolist())
     return text.getvalue().encode()
 
 

@@ -40,9 +40,9 @@ def find_scaling(x: Tensor, rows: Tensor | None = None) -> Tensor | None:
     chosen: Tensor | slice = dense
     if x.is_sparse_csr:
         x, chosen = torch.from_numpy(to_scipy(x)[:, dense.numpy()].toarray()), slice(None)
-    sums = [own[:, chosen].double().sum(dim=0) for own in blocks(x, rows)]
+    sums = [block[:, chosen].double().sum(dim=0) for block in blocks(x, rows)]
     mean = torch.stack(sums).sum(dim=0) / count
-    squares = [(own[:, chosen].double() - mean).square_().sum(dim=0) for own in blocks(x, rows)]
+    squares = [(block[:, chosen].double() - mean).square_().sum(dim=0) for block in blocks(x, rows)]
     spread = (torch.stack(squares).sum(dim=0) / count).sqrt()
 
     narrow = (spread < SMALLEST).any() or (spread < mean.abs() / 20).any()
@@ -67,7 +67,7 @@ def _of_columns(parts: Iterable[Tensor]) -> tuple[Tensor, ...]:
 def _of_sparse_columns(x: Tensor) -> tuple[Tensor, ...]:
     matrix, columns = to_scipy(x), x.col_indices()
     extremes = (torch.from_numpy(m(axis=0).toarray().ravel()) for m in (matrix.min, matrix.max))
-    counts = (own.bincount(minlength=x.size(1)) for own in (columns, columns[x.values() == 1]))
+    counts = (found.bincount(minlength=x.size(1)) for found in (columns, columns[x.values() == 1]))
     return *extremes, *counts
 
 
@@ -99,10 +99,10 @@ def as_scaled(dataset: Dataset, config: Mapping[str, Any], seed: int) -> Dataset
         x = data[type_key(number, "x")]
         data[scaling_key(number)] = find_scaling(x.reshape(len(x), -1), present)
         return replace(dataset, data=data)
-    own_x = data.x if dataset.own_x is None else dataset.own_x
-    scaling = find_scaling(own_x, present[data.batch] if dataset.level == "graph" else present)
-    data.x = as_float(own_x) if scaling is None else scaled_in_its_form(own_x, scaling)
-    return replace(dataset, data=data, own_x=None if scaling is None else own_x, scaling=scaling)
+    raw_x = data.x if dataset.raw_x is None else dataset.raw_x
+    scaling = find_scaling(raw_x, present[data.batch] if dataset.level == "graph" else present)
+    data.x = as_float(raw_x) if scaling is None else scaled_in_its_form(raw_x, scaling)
+    return replace(dataset, data=data, raw_x=None if scaling is None else raw_x, scaling=scaling)
 
 
 def degree_features(arcs: Tensor, num_nodes: int) -> Tensor:

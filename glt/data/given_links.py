@@ -73,7 +73,7 @@ def with_given_links(
         per_arc = [
             k for k, v in split_fields(given).items() if _length(v) == graph.num_edges != nodes
         ]
-        for key in (*link_marks(given), *per_arc):
+        if key := next(iter([*link_marks(given), *per_arc]), None):
             raise GltError(
                 f"{origin} has {key}, but no whole split of its links. {GIVE_THREE} Or remove "
                 f"{key}, and glt draws a split."
@@ -119,9 +119,9 @@ def held_out_keys(given: Data, nodes: int, origin: str) -> Tensor:
 def from_listed_edges(graph: Data, pairs: Tensor, masks: Tensor) -> Data:
     """A file's graph without its held-out edges, from bool `[3, pairs]` for the file's rows."""
     nodes = graph.num_nodes
-    taught = torch.isin(pair_keys(graph.edge_index, nodes), pair_keys(pairs[:, masks[0]], nodes))
+    is_train = torch.isin(pair_keys(graph.edge_index, nodes), pair_keys(pairs[:, masks[0]], nodes))
     parts = zip(WORDS, masks, strict=True)
-    return keep_arcs(graph, taught).update({f"{w}_pos_edge_index": pairs[:, m] for w, m in parts})
+    return keep_arcs(graph, is_train).update({f"{w}_pos_edge_index": pairs[:, m] for w, m in parts})
 
 
 def _parts(given: Data, nodes: int, origin: str) -> list[Part]:

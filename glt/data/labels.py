@@ -138,16 +138,16 @@ def _with_gaps(y: Tensor, target: Target) -> Labels:
 def _classes(column: Tensor, seen: Tensor, spelling: Spelling | None, origin: str) -> Labels:
     """A tensor's class numbers stay, so that output k means class k. Others get 0, 1, 2, ..."""
     known = ~column.isnan()
-    taught, every = _present(column[seen]).unique(), column[known].unique()
-    counts_up = ((every >= 0) & (every == every.round())).all() and (taught[:1] <= 1).all()
-    if counts_up and not spelling and (len(taught) != 2 or taught[1] == 1):
+    seen_classes, every = _present(column[seen]).unique(), column[known].unique()
+    counts_up = ((every >= 0) & (every == every.round())).all() and (seen_classes[:1] <= 1).all()
+    if counts_up and not spelling and (len(seen_classes) != 2 or seen_classes[1] == 1):
         problem = f"is past the limit of {LIMITS['classes']:,} classes. Number the classes from 0."
         refuse_any(column >= LIMITS["classes"], column.long(), origin, "y", problem)
         return Labels(column.nan_to_num(UNLABELLED).long(), "class", known)
 
     check_limit(f"{origin}, the labels", "classes", len(every))
     # Classes that training never sees come last, so that a test label cannot renumber the others.
-    order = (~torch.isin(every, taught)).byte().argsort(stable=True)
+    order = (~torch.isin(every, seen_classes)).byte().argsort(stable=True)
     y = torch.full((len(column),), UNLABELLED)
     y[known] = order.argsort()[torch.searchsorted(every, column[known])]
     values = every[order].tolist()

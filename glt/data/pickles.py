@@ -42,7 +42,7 @@ class _Array(np.ndarray[Any, Any]):
         super().__setstate__((1, shape, numbers.dtype, fortran, numbers.tobytes()))
 
 
-class SparseRows:
+class PickledCsr:
     """The fields of a SciPy CSR matrix."""
 
     def dense(self) -> NDArray[Any]:
@@ -69,8 +69,8 @@ ALLOWED: dict[str, Any] = {
     "numpy.dtype": _NumberType,
     "numpy.ndarray": None,  # only ever an argument of `_reconstruct`
     **{f"numpy.{core}.{name}": _NUMPY[name] for core in ("core", "_core") for name in _NUMPY},
-    "scipy.sparse.csr.csr_matrix": SparseRows,
-    "scipy.sparse._csr.csr_matrix": SparseRows,
+    "scipy.sparse.csr.csr_matrix": PickledCsr,
+    "scipy.sparse._csr.csr_matrix": PickledCsr,
     "torch._utils._rebuild_tensor_v2": lambda storage, offset, shape, strides, *_: (
         torch.empty(0, dtype=storage.dtype).set_(storage).as_strided(shape, strides, offset)
     ),

@@ -23,7 +23,7 @@ from glt.data.features import degree_features
 from glt.data.given_links import WORDS
 from glt.data.many import join_fields
 from glt.data.named import Published
-from glt.data.pickles import SparseRows, load_pickle
+from glt.data.pickles import PickledCsr, load_pickle
 from glt.data.tensor_files import load_safely, load_tensors, read_npz
 from glt.data.tensors import arcs_of_pairs
 from glt.errors import GltError
@@ -203,4 +203,4 @@ def read_planetoid(raw: Path, name: str) -> Data:
 
 def _matrix(path: Path) -> torch.Tensor:
     content = load_pickle(path)
-    return torch.from_numpy(content.dense() if isinstance(content, SparseRows) else content).float()
+    return torch.from_numpy(content.dense() if isinstance(content, PickledCsr) else content).float()

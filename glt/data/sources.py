@@ -49,7 +49,7 @@ def load_dataset(source: object, *, data_root: Location | None = None, **options
 
 def _apart_from_the_callers(dataset: Dataset) -> Dataset:
     """Large tensors stay shared, and so mapped if they were. glt never writes to them."""
-    held = [t for t in (*dataset.data.to_dict().values(), dataset.own_x) if isinstance(t, Tensor)]
+    held = [t for t in (*dataset.data.to_dict().values(), dataset.raw_x) if isinstance(t, Tensor)]
     return copy.deepcopy(dataset, {id(t): t for t in held if t.is_sparse_csr or t.nbytes >= LARGE})
 
 

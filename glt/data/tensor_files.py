@@ -57,7 +57,7 @@ def read_npz(
             f"It holds: {', '.join(names) or 'nothing'}."
         )
     if for_training and "node_features" not in names:
-        for name in (n for n in names if re.search("^x$|feat|attr", n.lower())):
+        if name := next((n for n in names if re.search("^x$|feat|attr", n.lower())), None):
             raise GltError(f"{path}: {name} could be the features. Name it node_features.")
     arrays = npz_arrays(path, [*NPZ_KEYS, "edges"])
     edges = arrays.pop("edges")

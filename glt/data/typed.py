@@ -66,7 +66,7 @@ def build_typed(raw: Unchecked, reading: Reading) -> Dataset:
 def flat_graph(given: HeteroData, like: Schema) -> Data:
     """Another graph with the types and relations of `like`, and their features."""
     origin = "The new graph"
-    for missing in set(like.relations) - set(given.edge_types):
+    if missing := next((r for r in like.relations if r not in given.edge_types), None):
         raise GltError(f"{origin} lacks the relation {missing}. Give it, even with no edges.")
     counts = {name: _count(given[name], f"{origin}, {name}") for name in like.counts}
     arcs = {r: _arcs(fields_of(given[r]), r, counts, "edge_index", origin) for r in like.relations}
@@ -93,12 +93,14 @@ def _arcs(store: Data, relation: Any, counts: dict[str, int], key: str, origin: 
 
 
 def _flat(schema: Schema, arcs: dict[Relation, Tensor]) -> Data:
-    sizes = torch.tensor([own.size(1) for own in arcs.values()])
+    sizes = torch.tensor([edge_index.size(1) for edge_index in arcs.values()])
     check_limit("The graph", "arcs", int(sizes.sum()))
     node_type = torch.repeat_interleave(torch.tensor(list(schema.counts.values())))
     return Data(
         x=torch.zeros(len(node_type), 1),  # each type has features of its own
-        edge_index=torch.cat([own + schema.offsets(r, own) for r, own in arcs.items()], dim=1),
+        edge_index=torch.cat(
+            [edge_index + schema.offsets(r, edge_index) for r, edge_index in arcs.items()], dim=1
+        ),
         node_type=node_type,
         schema=schema,
         **{RELATION: torch.repeat_interleave(sizes), ROW: torch.cat([*map(torch.arange, sizes)])},
@@ -106,24 +108,26 @@ def _flat(schema: Schema, arcs: dict[Relation, Tensor]) -> Data:
 
 
 def _of_type(number: int, store: Data, count: int, reading: Reading, origin: str) -> dict[str, Any]:
-    own = {key: t for key, t in further_tensors(store).items() if t.shape[:1] == (count,)}
+    attributes = {key: t for key, t in further_tensors(store).items() if t.shape[:1] == (count,)}
     scaling = None
     if "x" not in store:
-        own["x"] = identity_features(count).to_dense()
+        attributes["x"] = identity_features(count).to_dense()
     else:
         x = tensors.checked_features(store, origin)
-        own["x"] = x.float() if x.is_floating_point() else x.view(store.x.shape)
+        attributes["x"] = x.float() if x.is_floating_point() else x.view(store.x.shape)
         scaling = find_scaling(x) if reading.features == "auto" else None
-    return {type_key(number, key): t for key, t in own.items()} | {scaling_key(number): scaling}
+    return {type_key(number, key): t for key, t in attributes.items()} | {
+        scaling_key(number): scaling
+    }
 
 
 def _of_relation(number: int, store: Data, origin: str) -> dict[str, Tensor]:
     count = store.edge_index.size(1)
-    own = {key: t for key, t in further_tensors(store).items() if t.shape[:1] == (count,)}
-    own |= {
+    attributes = {key: t for key, t in further_tensors(store).items() if t.shape[:1] == (count,)}
+    attributes |= {
         k: tensors.checked_arc_values(store, k, count, origin) for k in ARC_VALUES if k in store
     }
-    return {relation_key(number, key): tensor for key, tensor in own.items()}
+    return {relation_key(number, key): tensor for key, tensor in attributes.items()}
 
 
 def _with_node_labels(
@@ -132,8 +136,8 @@ def _with_node_labels(
     """The items are the target type's nodes."""
     target = graph.data.schema.target
     alone = replace(graph, data=Data(num_nodes=graph.data.schema.counts[target]))
-    own = raw._replace(data=fields_of(graphs[0][target]), origin=f"{raw.origin}, {target}")
-    labelled = with_labels(alone, own, reading)
+    of_target = raw._replace(data=fields_of(graphs[0][target]), origin=f"{raw.origin}, {target}")
+    labelled = with_labels(alone, of_target, reading)
     del labelled.data.num_nodes
     return replace(labelled, data=graph.data.update(labelled.data.to_dict()))
 
@@ -144,13 +148,13 @@ def _with_link_split(
     data, schema, origin = graph.data, graph.data.schema, raw.origin
 
     def flat_pairs(store: Data) -> Data:
-        own = {
+        attributes = {
             key: store[key] for key in (*link_marks(store), *SPLITS, "edge_index") if key in store
         }
-        for key in [key for key in own if key.endswith("_index")]:
+        for key in [key for key in attributes if key.endswith("_index")]:
             pairs = _arcs(store, schema.target, schema.counts, key, origin)
-            own[key] = pairs + schema.offsets(schema.target, pairs)
-        return Data(num_nodes=data.num_nodes, **own)
+            attributes[key] = pairs + schema.offsets(schema.target, pairs)
+        return Data(num_nodes=data.num_nodes, **attributes)
 
     parts = [flat_pairs(fields_of(given[schema.target])) for given in graphs]
     given = as_one_graph(parts, origin) if len(parts) == 3 else parts[0]
@@ -201,8 +205,8 @@ def find_target(
             relations if reading.task in (None, "links") else {}
         )
         spelled = ",".join(word.strip() for word in named.split(","))
-        fits = [own for key, own in known.items() if key == spelled]
-        fits = fits or [own for key, own in known.items() if spelled in key.split(",")[1:2]]
+        fits = [target for key, target in known.items() if key == spelled]
+        fits = fits or [target for key, target in known.items() if spelled in key.split(",")[1:2]]
         if len(fits) != 1:
             raise unknown_name("target", named, known)
         return fits[0]

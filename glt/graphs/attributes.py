@@ -37,7 +37,7 @@ def keep_arcs(data: Data, arcs: Tensor) -> Data:
     return kept.update({key: data[key][arcs] for key in arc_keys(data)})
 
 
-def under_own_names(data: Data) -> Data:
+def under_user_names(data: Data) -> Data:
     named = {}
     for key, value in data.to_dict().items():
         name = key.partition(":")[2]

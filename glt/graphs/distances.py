@@ -23,8 +23,8 @@ def pairs_by_distance(
     firsts, sources = counts.cumsum().reshape(counts.shape), np.empty(total, np.int64)
     _search(*graph, firsts.copy()[:, :-1], sources, most)
     return [
-        (torch.from_numpy(own - own[0]), torch.from_numpy(sources[own[0] : own[-1]]))
-        for own in firsts
+        (torch.from_numpy(first - first[0]), torch.from_numpy(sources[first[0] : first[-1]]))
+        for first in firsts
     ]
 
 

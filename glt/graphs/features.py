@@ -59,9 +59,9 @@ def blocks(x: Tensor, mask: Tensor | None = None) -> Iterator[Tensor]:
     """Dense rows, in order: all, or those of the `mask`."""
     step = max(1, BLOCK // max(1, x.shape[1:].numel()))
     for first in range(0, len(x), step):
-        rows = rows_of(x, own := slice(first, first + step)).to_dense()
-        if mask is None or mask[own].any():
-            yield rows if mask is None else rows[mask[own]]
+        rows = rows_of(x, span := slice(first, first + step)).to_dense()
+        if mask is None or mask[span].any():
+            yield rows if mask is None else rows[mask[span]]
 
 
 def map_rows(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
@@ -99,11 +99,11 @@ def entries_of_rows(starts: Tensor, index: Tensor | slice) -> tuple[Tensor, Tens
 def for_user_code(data: Any) -> Any:
     """A copy of its own, with the dense features that PyG code expects, if they can be had."""
 
-    def own(tensor: Tensor) -> Tensor:
+    def copied(tensor: Tensor) -> Tensor:
         is_dense_enough = tensor.is_sparse_csr and tensor.numel() <= MOST_DENSE
         return tensor.to_dense() if is_dense_enough else tensor.clone()
 
-    return copy.copy(data).apply(own)
+    return copy.copy(data).apply(copied)
 
 
 def is_sparse_enough(x: Tensor) -> bool:

@@ -30,8 +30,8 @@ class Incoming(NamedTuple):
     def of(self, first: int, end: int) -> "Incoming":
         """Into these nodes, in 64 bits."""
         starts = self.starts[first : end + 1]
-        own = slice(int(starts[0]), int(starts[-1]))
-        return Incoming(starts - own.start, self.sources[own].long(), self.arcs[own])
+        span = slice(int(starts[0]), int(starts[-1]))
+        return Incoming(starts - span.start, self.sources[span].long(), self.arcs[span])
 
     @property
     def targets(self) -> Tensor:

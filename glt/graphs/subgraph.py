@@ -28,8 +28,8 @@ def keep_items(data: Data, items: Tensor, of_graphs: bool) -> tuple[Data, Tensor
         graphs, kept.batch = data.batch[nodes].unique_consecutive(return_inverse=True)
         kept.update({key: data[key][graphs] for key in keys_under(data, GRAPH)})
     if schema:
-        own = keys_under(data, type_key(list(schema.counts).index(str(schema.target)), ""))
-        kept.update({key: data[key][items] for key in own})
+        type_keys = keys_under(data, type_key(list(schema.counts).index(str(schema.target)), ""))
+        kept.update({key: data[key][items] for key in type_keys})
         kept.schema = replace(schema, counts=schema.counts | {str(schema.target): int(items.sum())})
     return kept, arcs
 
@@ -47,13 +47,15 @@ def part_of(data: Data, nodes: Tensor, arcs: Tensor, edge_index: Tensor) -> Data
         counts = part.node_type.bincount(minlength=len(schema.counts)).tolist()
         part.schema = replace(schema, counts=dict(zip(schema.counts, counts, strict=True)))
         for number, (name, flat) in enumerate(part.schema.by_type(nodes).items()):
-            own = flat - schema.starts[name]
-            part.update({k: rows_of(data[k], own) for k in keys_under(data, type_key(number, ""))})
-            items = own if name == schema.target else items
+            local = flat - schema.starts[name]
+            part.update(
+                {k: rows_of(data[k], local) for k in keys_under(data, type_key(number, ""))}
+            )
+            items = local if name == schema.target else items
         for number in range(len(schema.relations)):
-            rows = part[ROW][is_own := part[RELATION] == number]
+            rows = part[ROW][is_users := part[RELATION] == number]
             part.update({k: data[k][rows] for k in keys_under(data, relation_key(number, ""))})
-            part[ROW][is_own] = torch.arange(len(rows))
+            part[ROW][is_users] = torch.arange(len(rows))
     if "edge_label_index" in data:
         items = torch.isin(data.edge_label_index, nodes).all(dim=0)
         part.edge_label_index = torch.searchsorted(nodes, data.edge_label_index[:, items])
@@ -77,9 +79,9 @@ def numbered_backwards(data: Data) -> tuple[Data, Tensor]:
     number, keys = torch.arange(data.num_nodes), [k for k in ("y", "train_mask") if k in data]
     if schema := schema_of(data):
         scored = [schema.target] if isinstance(schema.target, str) else schema.target[::2]
-        for kind, (name, own) in enumerate(schema.by_type(number).items()):
+        for kind, (name, numbers) in enumerate(schema.by_type(number).items()):
             if name in scored:
-                own.copy_(own.flip(0))
+                numbers.copy_(numbers.flip(0))
                 keys += keys_under(data, type_key(kind, ""))
     else:
         number, keys = number.flip(0), [*keys, "x", *keys_under(data, NODE)]

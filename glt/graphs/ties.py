@@ -81,8 +81,8 @@ def _same_spans(old: list[int], new: list[int]) -> list[tuple[list[int], list[in
     cuts = sorted({1, math.prod(old), *set(ends[0]) & set(ends[1])})
     return [
         tuple(  # type: ignore[misc]
-            [dim for dim, end in enumerate(own) if low < end <= high and shape[dim] > 1]
-            for shape, own in zip((old, new), ends, strict=True)
+            [dim for dim, end in enumerate(limits) if low < end <= high and shape[dim] > 1]
+            for shape, limits in zip((old, new), ends, strict=True)
         )
         for low, high in zip(cuts, cuts[1:], strict=False)
     ]

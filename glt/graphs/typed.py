@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch_geometric.data import Data, HeteroData
 
-from glt.graphs.attributes import ARC, under_own_names
+from glt.graphs.attributes import ARC, under_user_names
 
 Relation = tuple[str, str, str]
 RELATION, ROW = f"{ARC}relation", f"{ARC}row"
@@ -92,7 +92,7 @@ def arcs_by_relation(data: Data) -> dict[Relation, Tensor]:
 def as_pyg(data: Data) -> Data | HeteroData:
     """As the user's code expects it."""
     if not (schema := schema_of(data)):
-        return under_own_names(data)
+        return under_user_names(data)
     typed, fields = HeteroData(), data.to_dict()
 
     def under(prefix: str) -> dict[str, Tensor]:

@@ -12,7 +12,7 @@ from torch.nn import Module
 from glt.data.dataset import digest_of
 from glt.data.named import dataset_named
 from glt.data.tensor_files import load_tensors
-from glt.errors import GltError, unknown_name
+from glt.errors import GltError, check_known
 from glt.graphs.masks import Tensors
 from glt.jobs.compress import Compression
 from glt.jobs.setup import SETUP_OPTIONS, set_up
@@ -41,8 +41,7 @@ def for_a_trained_model(data: Any, options: Mapping[str, Any]) -> dict[str, Any]
 
 def plan_compression(data: Any, options: Mapping[str, Any]) -> Compression:
     options = for_a_trained_model(data, options)
-    for key in options.keys() - COMPRESS_OPTIONS:
-        raise unknown_name("option", key, COMPRESS_OPTIONS)
+    check_known("option", options, COMPRESS_OPTIONS)
     if options.get("inductive") is False:
         raise GltError("compress is always inductive, since its promise is about new nodes.")
     how = Compressing(**pick(Compressing, options))
@@ -85,7 +84,7 @@ def plan_compression(data: Any, options: Mapping[str, Any]) -> Compression:
         "pruner_fingerprint": code_fingerprint(edges.type),
     }
     parts = setup.users_parts | ({"pruner": pruner} if is_code(type(pruner)) else {})
-    unused = setup.unused | unused_beside(setup.own)
+    unused = setup.unused | unused_beside(setup.user)
     unused.pop("inductive", None)  # which is not the user's choice here
     if reference is not None and not how.controls:
         unused |= dict.fromkeys(
@@ -124,9 +123,9 @@ def fitted(state: Tensors, module: Module, file: str, name: str) -> Tensors:
     problems = [f"it lacks {key}" for key in ours if key not in state]
     problems += [f"the model has no {key}" for key in state if key not in ours]
     problems += [
-        f"{key} is {list(state[key].shape)} there and {list(own.shape)} in the model"
-        for key, own in ours.items()
-        if key in state and state[key].shape != own.shape
+        f"{key} is {list(state[key].shape)} there and {list(wanted.shape)} in the model"
+        for key, user in ours.items()
+        if key in state and state[key].shape != user.shape
     ]
     if problems:
         raise GltError(
@@ -134,4 +133,4 @@ def fitted(state: Tensors, module: Module, file: str, name: str) -> Tensors:
             f"{'; and more' * (len(problems) > 3)}. Give the --model that it was saved from, and "
             "for a built-in one its --hidden and --layers."
         )
-    return {key: state[key].to(own.dtype) for key, own in ours.items()}
+    return {key: state[key].to(user.dtype) for key, user in ours.items()}

@@ -54,9 +54,9 @@ def train_controls(trial: Trial, masks: Masks, ticket: Row) -> list[Row]:
     if narrow := narrow_trial(trial, masks.num_weights):
         variants["narrow"] = (narrow, narrow.dense, None)
     rows = []
-    for control, (own, variant, start) in variants.items():
+    for control, (runner, variant, start) in variants.items():
         try:
-            outcome = own.train(variant, start)
+            outcome = runner.train(variant, start)
         except NeedsEdges:
             continue  # such a model has no score without them
         scores = {"val_score": outcome.val_score, "test_score": outcome.test_score}
@@ -89,4 +89,4 @@ def narrow_trial(trial: Trial, weights: int) -> Trial | None:
     if not built_in:
         with seeded(trial.seed):
             draw_anew(module)
-    return Trial(trial.spec.with_module(module), trial.task, trial.own)
+    return Trial(trial.spec.with_module(module), trial.task, trial.user)

@@ -11,7 +11,7 @@ from torch_geometric.data import Data
 
 from glt.data.build import order_arcs_by_graph
 from glt.data.dataset import Dataset
-from glt.errors import GltError, unknown_name
+from glt.errors import GltError, check_known
 from glt.graphs.attributes import arc_keys, keep_arcs
 from glt.graphs.edges import pair_arcs, pair_keys
 from glt.jobs.job import Job, Progress
@@ -87,8 +87,7 @@ class Evaluation(Job):
 def plan_evaluation(data: Any, options: Mapping[str, Any]) -> Evaluation:
     """Resolve and check every option. Nothing is trained or written."""
     options = {key: value for key, value in options.items() if value is not None}
-    for key in options.keys() - EVALUATION_OPTIONS:
-        raise unknown_name("option", key, EVALUATION_OPTIONS)
+    check_known("option", options, EVALUATION_OPTIONS)
     named = [checked("rewiring method", m, (NONE, *METHODS)) for m in _listed(options, "rewire")]
     if not named:
         raise GltError(
@@ -115,7 +114,7 @@ def plan_evaluation(data: Any, options: Mapping[str, Any]) -> Evaluation:
         kind="evaluate", **setup.config, rewire=[NONE, *methods], edges=counts, **how
     )
     config["parameters"] = sum(weight.numel() for weight in setup.spec.module.parameters())
-    unused = setup.unused | unused_beside(setup.own)
+    unused = setup.unused | unused_beside(setup.user)
     return Evaluation(setup, config, setup.users_parts, unused)
 
 
@@ -139,10 +138,10 @@ def _listed(options: Mapping[str, Any], key: str) -> list[Any]:
 
 
 def cached_flips(
-    store: Store, dataset: Dataset, variant: Variant, seed: int, own_graph: bool
+    store: Store, dataset: Dataset, variant: Variant, seed: int, has_own_graph: bool
 ) -> Report:
-    """Seeds share the flips, unless they are drawn or the seed has its `own_graph`."""
-    seed = seed if own_graph or variant.method in RANDOMISED else 0
+    """Seeds share the flips, unless they are drawn or the seed has its own graph."""
+    seed = seed if has_own_graph or variant.method in RANDOMISED else 0
     name = f"{variant.method}-{variant.edges}-seed-{seed}"
 
     def rewire() -> Record:

@@ -50,7 +50,9 @@ class Recovery:
     @torch.no_grad()
     def refit(self, narrow: Module, narrowing: Narrowing, wide: Module) -> None:
         """Each linear layer that lost inputs makes up for them from the rest, by least squares."""
-        batch = replace(next(self.sampler.practice()), blocks=None)  # which would skip the hooks
+        batch = replace(
+            next(self.sampler.imitation_batches()), blocks=None
+        )  # which would skip the hooks
         wanted: dict[str, Tensor] = {}
         before, after = self._bound(wide), self._bound(narrow)
         lost_inputs = [
@@ -72,7 +74,7 @@ class Recovery:
                 lambda _, __, out, n=name: note(n, out)
             )
             after.module.get_submodule(name).register_forward_pre_hook(
-                lambda own, args, n=name: solve(n, own, args[0])
+                lambda module, args, n=name: solve(n, module, args[0])
             )
         before(batch), after(batch)
         narrow.load_state_dict(after.module.state_dict())
@@ -80,32 +82,35 @@ class Recovery:
     @torch.enable_grad()
     def imitate(self, student: Module, edges: Tensor, epochs: int) -> None:
         """On these edges, without dropout. Validation has no say, so it can judge the result."""
-        net, practice = self._bound(student), self._practice(edges)
+        net, imitation_batches = self._bound(student), self._batch_pairs(edges)
         adam = torch.optim.Adam(
             map(_in_proportion, net.module.requires_grad_().parameters()), fused=True
         )
         rates = LambdaLR(adam, lambda epoch: min((epoch + 1) / WARM_UP, 1 - epoch / epochs))
         for epoch in range(epochs):
-            for batch, own in practice():
+            for batch, thinned in imitation_batches():
                 view = self._view(batch, epoch % self.views)
                 wanted = self._wanted(batch, view, epoch % self.views)
                 adam.zero_grad()
-                errors = net(_with(own, view)) - wanted
+                errors = net(_with(thinned, view)) - wanted
                 net.backward(errors.square().mean() / wanted.var(correction=0).clamp(min=1e-12))
                 adam.step()
             rates.step()
         student.load_state_dict(net.module.state_dict())
 
-    def _practice(self, edges: Tensor) -> Callable[[], Iterator[tuple[Batch, Batch]]]:
+    def _batch_pairs(self, edges: Tensor) -> Callable[[], Iterator[tuple[Batch, Batch]]]:
         """An epoch's batches, as the reference and as the student get them."""
         dense = self.sampler
         pruned = type(dense)(dense.data, dense.pairing, edges, dense.settings)
         if dense.draws:  # two samples would differ by more than the two models do
-            return lambda: ((batch, batch) for batch in pruned.practice())
+            return lambda: ((batch, batch) for batch in pruned.imitation_batches())
         stays = torch.cat([edges, edges.new_ones(1)]).to(self.device)
         return lambda: (
-            (own, pruned.whole if own is dense.whole else own.keeping(stays[own.edge_of_arc]))
-            for own in dense.practice()
+            (
+                whole,
+                pruned.whole if whole is dense.whole else whole.keeping(stays[whole.edge_of_arc]),
+            )
+            for whole in dense.imitation_batches()
         )
 
     def _view(self, batch: Batch, number: int) -> dict[str, Tensor]:
@@ -137,10 +142,10 @@ def _with(batch: Batch, view: dict[str, Tensor]) -> Batch:
 def _mixed(x: Tensor) -> Tensor:
     others = rows_of(x, torch.randperm(len(x), device=x.device))
     if x.is_sparse_csr:
-        own, taken = (to_scipy(rows.cpu()).copy() for rows in (x, others))
-        own.data *= torch.rand(own.nnz).numpy() >= MIXED_SHARE
+        kept, taken = (to_scipy(rows.cpu()).copy() for rows in (x, others))
+        kept.data *= torch.rand(kept.nnz).numpy() >= MIXED_SHARE
         taken.data *= torch.rand(taken.nnz).numpy() < MIXED_SHARE
-        return as_csr(own + taken - taken.multiply(own != 0)).to(x.device)
+        return as_csr(kept + taken - taken.multiply(kept != 0)).to(x.device)
     return torch.where(quick_dropout(torch.ones_like(x), MIXED_SHARE) == 0, others, x)
 
 

@@ -8,7 +8,7 @@ from glt.graphs.masks import Masks
 from glt.graphs.typed import RELATION, schema_of
 from glt.jobs.job import Job
 from glt.runs.config import Row
-from glt.runs.winner import own_guess_score
+from glt.runs.winner import user_guess_score
 from glt.spectral.gap import mean_gap
 from glt.training.cost import Cost
 from glt.training.trial import Trial
@@ -57,7 +57,7 @@ def round_info(
 
 def guess_info(trial: Trial) -> dict[str, float]:
     """Whoever opens the run lacks the user's metric, so a constant guess's score is stored."""
-    return {"guess": own_guess_score(trial.task, trial.objective)} if trial.own.metric else {}
+    return {"guess": user_guess_score(trial.task, trial.objective)} if trial.user.metric else {}
 
 
 def _relation_rows(trial: Trial, masks: Masks, result: Row) -> list[Row]:

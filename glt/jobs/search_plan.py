@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from glt.errors import GltError, unknown_name
+from glt.errors import GltError, check_known
 from glt.jobs.search import Search
 from glt.jobs.setup import SETUP_OPTIONS, Setup, set_up
 from glt.jobs.unused import Unused, unused_beside
@@ -103,7 +103,7 @@ def _unused(setup: Setup, edges: Pruner, weights: Pruner) -> Unused:
         if not (edges.learns_masks or weights.learns_masks):
             unused |= dict.fromkeys(("s1", "s2"), "neither pruner learns masks")
         if not (edges.trains or weights.trains):
-            unused |= unused_beside(setup.own)
+            unused |= unused_beside(setup.user)
     return unused
 
 
@@ -115,8 +115,7 @@ def _pruners(
         options.get("weight_pruner", edges.type.default_weight_pruner), WeightPruner
     )
     known = [*SEARCH_OPTIONS, *edges.option_defaults, *weights.option_defaults]
-    for key in options.keys() - known:
-        raise unknown_name("option", key, known)
+    check_known("option", options, known)
     return edges, weights
 
 
@@ -124,13 +123,13 @@ def _build(
     source: PrunerSource[Any], table: str, options: Mapping[str, Any], setup: Setup
 ) -> tuple[Any, dict[str, Any]]:
     """An option that is not the search's own goes to whichever pruner takes it."""
-    own = options.get(table, {})
-    if not isinstance(own, Mapping):
-        raise GltError(f"{table} is {own!r}, but must map option names to values.")
+    given = options.get(table, {})
+    if not isinstance(given, Mapping):
+        raise GltError(f"{table} is {given!r}, but must map option names to values.")
     loose = {
         k: v for k, v in options.items() if k in source.option_defaults and k not in SEARCH_OPTIONS
     }
-    pruner, recorded = source.build(loose | dict(own))
+    pruner, recorded = source.build(loose | dict(given))
     if refusal := pruner.refusal(setup.task):
         raise GltError(f"The {source.role} {source.name} {refusal}.")
     return pruner, recorded

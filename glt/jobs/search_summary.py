@@ -19,7 +19,7 @@ from glt.tasks.metrics import sign_of
 from glt.tickets.ticket import Ticket
 
 # What it means if a control validates as well as the ticket.
-LESSONS = {
+MEANINGS = {
     "fresh-init": "its initialisation is not special",
     "random-edges": "its choice of edges does not matter",
     "random-weights": "its choice of weights does not matter",
@@ -138,7 +138,7 @@ def _of_controls(run: Run, winner: Row) -> list[str]:
     pruned = {"random-edges": "graph_sparsity", "random-weights": "weight_sparsity"}
     return [
         f"The control {name} validates as well ({row['val_score']:{_style(dense)}}), so "
-        f"{LESSONS[name]}."
+        f"{MEANINGS[name]}."
         for row in _of_round(run, "controls", winner)
         if winner.get(pruned.get(name := row["control"], ""), True)
         and gain(row["metric"], row["val_score"], winner["val_score"])

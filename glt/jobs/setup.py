@@ -48,7 +48,7 @@ from glt.training.model_source import ModelSource
 from glt.training.model_spec import ModelSpec
 from glt.training.shortcut_checks import safe_layer_shortcuts, safe_shortcuts
 from glt.training.trial import Trial
-from glt.training.user_training import OwnTraining, own_training
+from glt.training.user_training import UserTraining, user_training
 
 SETUP_OPTIONS = ["model", "seeds", "data_root", *OWN_PARTS, *names_of(Reading, Training)]
 BATCH_SIZE, STEPS, FEWEST_EPOCHS = 1024, 500, 10
@@ -58,7 +58,7 @@ BATCH_SIZE, STEPS, FEWEST_EPOCHS = 1024, 500, 10
 class Setup:
     dataset: Dataset
     spec: ModelSpec  # of seed 0
-    own: OwnTraining
+    user: UserTraining
     config: dict[str, Any]  # the entries that every kind of job has
     cost: Cost
 
@@ -77,26 +77,26 @@ class Setup:
     @property
     def users_parts(self) -> dict[str, Any]:
         """The user's model and functions, by role."""
-        parts = {role: part for role, part in self.own._asdict().items() if part is not None}
+        parts = {role: part for role, part in self.user._asdict().items() if part is not None}
         return parts if self.spec.built_in else parts | {"model": self.spec.module}
 
     def trial(self, seed: int, run: Mapping[str, Any], dataset: Dataset | None = None) -> Trial:
         """With the shortcuts and scaling of the `run` that it continues, so all its seeds agree."""
-        task, own = task_for(as_scaled(dataset or self.dataset, run, seed), seed), self.own
+        task, user = task_for(as_scaled(dataset or self.dataset, run, seed), seed), self.user
         shortcuts = tuple(name for name in self.spec.shortcuts if name in run.get("shortcuts", ()))
-        if own.fit:
-            own = own._replace(fit=checked_fit(own.fit, self._unpruned_graph))
-        return Trial(self.spec.for_seed(task, seed).with_shortcuts(shortcuts), task, own)
+        if user.fit:
+            user = user._replace(fit=checked_fit(user.fit, self._unpruned_graph))
+        return Trial(self.spec.for_seed(task, seed).with_shortcuts(shortcuts), task, user)
 
     def _unpruned_graph(self) -> Any:
-        own_x = self.dataset.own_x
-        return as_pyg(copy.copy(self.dataset.data).update({} if own_x is None else {"x": own_x}))
+        raw_x = self.dataset.raw_x
+        return as_pyg(copy.copy(self.dataset.data).update({} if raw_x is None else {"x": raw_x}))
 
 
 def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
     """Check the options first, since loading the data may take a while."""
-    reading, own = Reading(**pick(Reading, options)), own_training(options)
-    given = pick(Training, {**options, "metric": None} if own.metric else options)
+    reading, user = Reading(**pick(Reading, options)), user_training(options)
+    given = pick(Training, {**options, "metric": None} if user.metric else options)
     seeds = checked_seeds(options.get("seeds", [0]))
     model = ModelSource(options.get("model", "gcn"))
     model.check_options(given)
@@ -110,10 +110,10 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
     if options.get("arcs"):
         dataset = replace(dataset, data=counted_by_arcs(dataset.data))
     task = task_for(dataset, seed=0)
-    training = _resolve_training(given, model, own, task, seeds)
-    if own.fit and dataset.level == "link":
-        dataset = _with_non_edges_for(own.fit, dataset, task)
-    spec = _checked_spec(model, task, training, own)
+    training = _resolve_training(given, model, user, task, seeds)
+    if user.fit and dataset.level == "link":
+        dataset = _with_non_edges_for(user.fit, dataset, task)
+    spec = _checked_spec(model, task, training, user)
     config = {
         "dataset": dataset.name,
         "data_fingerprint": dataset.fingerprint,
@@ -122,25 +122,25 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
         "model_fingerprint": None if model.built_in else module_fingerprint(spec.module),
         **asdict(training),
         "seeds": seeds,
-        **own.config,
+        **user.config,
         **_inputs(dataset, spec.call),
         "shortcuts": list(spec.shortcuts),
     }
     has_new_nodes = training.inductive or task.holds_out_graphs
     if dataset.scalable and has_new_nodes and dataset.level != "link":
         config["scaled_without_held_out"] = True
-    if own.fit and dataset.fit_non_edges:
+    if user.fit and dataset.fit_non_edges:
         config["fit_non_edges"] = dataset.fit_non_edges
-    portable = own.portable
+    portable = user.portable
     if not model.built_in:
         portable["model_fingerprint"] = portable_module_fingerprint(spec.module, model.given)
     if portable:
         config["portable"] = {"machine": machine(), **portable}
-    return Setup(dataset, spec, own, config, measure(spec))
+    return Setup(dataset, spec, user, config, measure(spec))
 
 
 def _checked_spec(
-    model: ModelSource, task: Task, training: Training, own: OwnTraining
+    model: ModelSource, task: Task, training: Training, user: UserTraining
 ) -> ModelSpec:
     """Built, probed and checked, with the shortcuts that are safe for it."""
     spec = ModelSpec.create(model, task, training)
@@ -154,7 +154,7 @@ def _checked_spec(
         spec = spec.with_shortcuts(safe_shortcuts(spec))
         if training.fanout:
             spec = spec.with_shortcuts(spec.shortcuts + safe_layer_shortcuts(spec))
-    if not (training.fanout or own.fit or task.holds_out_graphs):
+    if not (training.fanout or user.fit or task.holds_out_graphs):
         # The fused engine holds about as much as the torch engine does with all the shortcuts.
         check_fits_in_memory(
             spec.with_shortcuts(SHORTCUTS) if is_fused and available("shortcuts") else spec
@@ -194,16 +194,16 @@ def _inputs(dataset: Dataset, call: Call) -> dict[str, Any]:
 
 
 def _resolve_training(
-    given: dict[str, Any], model: ModelSource, own: OwnTraining, task: Task, seeds: list[int]
+    given: dict[str, Any], model: ModelSource, user: UserTraining, task: Task, seeds: list[int]
 ) -> Training:
     """The settings given, over the defaults for this task and model, with `auto` decided."""
     defaults = task.objective.defaults(task.dataset, given) | task.training_defaults(model.built_in)
-    if own.loss or own.fit:  # which were written for the targets as they are
+    if user.loss or user.fit:  # which were written for the targets as they are
         defaults["target_scaling"] = "off"
     if "fanout" in given:
         defaults |= sampling_defaults(given, model, task, defaults.get("epochs", Training.epochs))
     settings = Training(**pick(Training, defaults | given))
-    if own.fit and settings.target_scaling == "on":
+    if user.fit and settings.target_scaling == "on":
         raise GltError("fit trains on the targets as they are. Scale them in the data instead.")
     task.objective.check(task.dataset, settings, seeds)
     negative = "edge_weight" in task.data and (task.data.edge_weight < 0).any()
@@ -212,7 +212,7 @@ def _resolve_training(
             f"{model.name} takes the root of each node's total edge_weight, and some are negative. "
             "Make them 0 or more, or use another model."
         )
-    return replace(settings, engine=choose_engine(model.built_in, task, settings, own))
+    return replace(settings, engine=choose_engine(model.built_in, task, settings, user))
 
 
 def sampling_defaults(

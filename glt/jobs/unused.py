@@ -6,7 +6,7 @@ from typing import Any
 from glt.errors import GltError
 from glt.settings import Training
 from glt.tasks.base import Task
-from glt.training.user_training import OwnTraining
+from glt.training.user_training import UserTraining
 
 # For each such option, why.
 Unused = dict[str, str]
@@ -36,13 +36,13 @@ def unused_for(task: Task, training: Training) -> Unused:
     return unused
 
 
-def unused_beside(own: OwnTraining) -> Unused:
+def unused_beside(user: UserTraining) -> Unused:
     """Where glt trains nothing for itself, as some pruners do."""
-    if own.fit:
+    if user.fit:
         return dict.fromkeys(
             (*OF_ADAM, "epochs", "loss", "class_weight"), "fit does all the training"
         )
-    return dict.fromkeys(OF_ADAM if own.optimizer else (), "your optimizer replaces Adam")
+    return dict.fromkeys(OF_ADAM if user.optimizer else (), "your optimizer replaces Adam")
 
 
 def given_in_vain(options: Mapping[str, Any], unused: Unused) -> list[str]:

@@ -46,7 +46,7 @@ class Judge:
                 )
             else:
                 noise = np.nanstd(
-                    [self._loss(predictions, own, self.y[own]) for own in self.resamples]
+                    [self._loss(predictions, items, self.y[items]) for items in self.resamples]
                 )
                 expected = max(measured, 0) + noise
         share = STEADY_SHARE if self.labels is not None else 1
@@ -59,6 +59,6 @@ class Judge:
 
     def _loss(self, predictions: Tensor, items: Tensor | slice, y: Tensor) -> float:
         ours, theirs = (
-            self.objective.score(own[items], y) for own in (predictions, self.reference)
+            self.objective.score(outputs[items], y) for outputs in (predictions, self.reference)
         )
         return -gain(self.metric, float(ours), float(theirs))

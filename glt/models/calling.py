@@ -210,8 +210,10 @@ def _by_signature(model: Module, batch: Batch) -> Call:
             free = usual not in meanings and (usual == "x" or "adj_t" not in meanings)
             if free and meanings[place] is None:
                 meanings[place] = usual
-    for p in (p for p, means in zip(named, meanings, strict=True) if p in required and not means):
-        raise GltError(_missing(model, p.name, has))
+    if missing := [
+        p for p, means in zip(named, meanings, strict=True) if p in required and not means
+    ]:
+        raise GltError(_missing(model, missing[0].name, has))
     in_order = [p.kind is not p.KEYWORD_ONLY and m for p, m in zip(named, meanings, strict=True)]
     count = next((place for place, means in enumerate(in_order) if not means), len(named))
     positional, keywords = meanings[:count], [means for means in meanings[count:] if means]

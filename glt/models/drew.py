@@ -106,7 +106,7 @@ class DRew(Module):
             states.append(layer(states, edge_index, edge_weight, rings))
         return self.last(states[-1])
 
-    def own_macs(self, edge_index: Tensor, nodes: int) -> int:
+    def further_macs(self, edge_index: Tensor, nodes: int) -> int:
         """Of the sums over distances from 2, with their self-loops."""
         pairs = count_by_distance(edge_index, nodes, len(self.layers))
         terms = sum(count + nodes for t in range(len(pairs)) for count in pairs[1 : t + 1])

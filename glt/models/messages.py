@@ -37,8 +37,8 @@ class Reference:
         return places.masked_fill(loop & (self.one_type | (places == UNKNOWN)), NO_ARC)
 
     def _look_up(self, arcs: Tensor, either_way: bool) -> Tensor:
-        def keys_of(own: Tensor) -> Tensor:
-            low, high = own.aminmax(dim=0) if either_way else own
+        def keys_of(pairs: Tensor) -> Tensor:
+            low, high = pairs.aminmax(dim=0) if either_way else pairs
             return low * SPAN + high
 
         (keys, order), wanted = keys_of(self.arcs).sort(), keys_of(arcs)
@@ -66,8 +66,8 @@ class ArcPlaces:
         self.flat = (TypedReference if self.typed else Reference)(arcs, everything, True, by_arcs)
         self.relations = {}
         for relation, places in arcs_by_relation(batch.graph).items() if self.typed else ():
-            own, one_type = batch.view[relation].edge_index, relation[0] == relation[2]
-            self.relations[id(own)] = TypedReference(own, places, one_type, by_arcs)
+            edge_index, one_type = batch.view[relation].edge_index, relation[0] == relation[2]
+            self.relations[id(edge_index)] = TypedReference(edge_index, places, one_type, by_arcs)
 
     def find(self, arcs: Tensor, given: tuple[Any, ...]) -> Tensor:
         """In a typed batch, a place for each of `arcs`, in a layer `given` these arguments."""
@@ -88,7 +88,9 @@ class ArcPlaces:
         sizes = [len(part.places) for part in parts]
         if not parts or sum(sizes) != arcs.size(1):
             return None
-        shifts = (own - part.arcs for own, part in zip(arcs.split(sizes, 1), parts, strict=True))
+        shifts = (
+            piece - part.arcs for piece, part in zip(arcs.split(sizes, 1), parts, strict=True)
+        )
         if any((shift != shift[:, :1]).any() for shift in shifts):
             return None
         return torch.cat([part.places for part in parts])
@@ -186,8 +188,8 @@ class SoftArcs:
         return factor
 
     def _add(self, places: Tensor, gradient: Tensor) -> None:
-        own = gradient.new_zeros(len(self.values)).index_add_(0, places, gradient)
-        self.gradient = own if self.gradient is None else self.gradient + own
+        summed = gradient.new_zeros(len(self.values)).index_add_(0, places, gradient)
+        self.gradient = summed if self.gradient is None else self.gradient + summed
 
     def backward(self) -> None:
         """After the loss's backward pass."""

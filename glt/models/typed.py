@@ -50,7 +50,7 @@ class Typed(Module):
             project(x_dict[name], self.dropout)
             for name, project in zip(types, self.projections, strict=True)
         ]
-        sizes = [own.size(0) for own in rows]
+        sizes = [of_type.size(0) for of_type in rows]
         starts = {name: sum(sizes[:number]) for number, name in enumerate(types)}
         arcs = [
             torch.stack(

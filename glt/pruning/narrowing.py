@@ -38,8 +38,8 @@ class Narrowing:
             tensor.data = self.cut(name, tensor.data)
         for name, sizes in self.sizes.items():
             for attribute, size in sizes.items():
-                own = tuple(size) if isinstance(size, list) else size
-                setattr(narrow.get_submodule(name), attribute, own)
+                value = tuple(size) if isinstance(size, list) else size
+                setattr(narrow.get_submodule(name), attribute, value)
         return narrow
 
     def widened(self, narrow: Module, wide: Module) -> Tensors:

@@ -11,7 +11,7 @@ from torch import Tensor
 from glt.graphs.edges import pairing_of
 from glt.graphs.masks import Masks, Tensors
 from glt.system.randomness import derive_seed, seeded
-from glt.tasks.samplers import Batch, Lesson, with_half_the_labels_shown
+from glt.tasks.samplers import Batch, LabelledBatch, with_half_the_labels_shown
 from glt.training.probe import small_part
 from glt.training.trial import Trial
 
@@ -34,8 +34,8 @@ class Network:
     @torch.enable_grad()
     def loss(self) -> Tensor:
         """The training loss on one batch, which is the same at every call."""
-        batch, y, taught = self._lesson
-        return self._trial.objective.loss(self._net(batch), y, taught)
+        batch, y, in_loss = self._labelled
+        return self._trial.objective.loss(self._net(batch), y, in_loss)
 
     @torch.enable_grad()
     def outputs(self, features: Callable[[Tensor], Tensor]) -> Tensor:
@@ -47,10 +47,10 @@ class Network:
         return self._net(replace(self._part, graph=graph))
 
     @cached_property
-    def _lesson(self) -> Lesson:
+    def _labelled(self) -> LabelledBatch:
         with seeded(derive_seed(self._trial.seed, "one batch")):
-            lesson = next(self._net.sampler.lessons())
-            return with_half_the_labels_shown(lesson) if self._net.call.reads_labels else lesson
+            labelled = next(self._net.sampler.train_batches())
+            return with_half_the_labels_shown(labelled) if self._net.call.reads_labels else labelled
 
     @cached_property
     def _part(self) -> Batch:

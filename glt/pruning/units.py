@@ -66,7 +66,7 @@ class Units:
             for s in self.sides
             if not s.reads
         ]
-        return int(np.max([own[left] for own in sizes], axis=0).sum()) if len(left) else 0
+        return int(np.max([counts[left] for counts in sizes], axis=0).sum()) if len(left) else 0
 
     def without(self, gone: Ids) -> Narrowing:
         def places(units: Ids) -> list[int] | None:
@@ -116,7 +116,7 @@ class Units:
         tracer.ties.fix(*tracer.of(outputs))
         # A weight that only training or a decoder uses cannot be followed.
         unused = [name for name, tensor in tensors.items() if id(tensor) not in tracer.met]
-        tracer.ties.fix(*(label for name in unused for label in tracer.own[name]))
+        tracer.ties.fix(*(label for name in unused for label in tracer.of_weights[name]))
         classes, read = tracer.ties.classes(), {id(label) for label in tracer.read}
 
         def units(label: Label) -> Ids:
@@ -125,7 +125,7 @@ class Units:
         self._sizes = [(name, attribute, units(label)) for name, attribute, label in sizes]
         self.sides = [
             Side(name, dim, units(label), id(label) in read)
-            for name, labels in tracer.own.items()
+            for name, labels in tracer.of_weights.items()
             for dim, label in enumerate(labels)
         ]
         self._output_size = outputs.size(-1)
@@ -156,9 +156,9 @@ class Units:
 
 
 def units_of(spec: ModelSpec) -> Units:
-    def run(own: Module) -> Tensor:
+    def run(module: Module) -> Tensor:
         with seeded(0):
-            return replace(spec.call, copies=True)(own, spec.probe.batch)
+            return replace(spec.call, copies=True)(module, spec.probe.batch)
 
     return Units(spec.perturbed().module, run)
 
@@ -180,7 +180,7 @@ def weakest(units: Units, state: Tensors, gone: Ids, share_left: float) -> Ids:
     worth[gone] = -1
     ranked = [group[np.argsort(-worth[group], kind="stable")] for group in units.groups]
     return np.concatenate(
-        [gone[:0], *(own[max(1, round(share_left * len(own))) :] for own in ranked)]
+        [gone[:0], *(ranking[max(1, round(share_left * len(ranking))) :] for ranking in ranked)]
     )
 
 

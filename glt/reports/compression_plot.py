@@ -41,7 +41,9 @@ def draw_compressions(sheet: Sheet, panel: Panel, styles: dict[str, Style]) -> N
         for series in drawn:
             style, winners = styles[series.label], {row["seed"]: row for row in series.winners}
             seeds = group_by(series.results, lambda row: row["seed"])
-            lines = [([row for row in own if row["accepted"]], {"linewidth": 0.9}) for own in seeds]
+            lines = [
+                ([row for row in tried if row["accepted"]], {"linewidth": 0.9}) for tried in seeds
+            ]
             controls = [winners[c["seed"]] | c for c in series.controls if c["seed"] in winners]
             for rows, look in (
                 *lines,

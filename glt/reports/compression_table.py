@@ -2,10 +2,17 @@
 
 from glt.reports.groups import Panel
 from glt.reports.stats import paired, spread, spread_of
-from glt.reports.table import Column, Table, Value, count_column, score_column, score_note
+from glt.reports.table import (
+    ReportColumn,
+    ReportTable,
+    Value,
+    count_column,
+    score_column,
+    score_note,
+)
 
 
-def compression_table(panel: Panel) -> Table:
+def compression_table(panel: Panel) -> ReportTable:
     rows: list[dict[str, Value]] = []
     unfollowed: dict[str, None] = {}
     for series in panel.series:
@@ -17,17 +24,17 @@ def compression_table(panel: Panel) -> Table:
         references = [row for row in series.rounds[0] if row["seed"] in seeds]
         ends = [series.finished[seed].conclusion(seed) for seed in seeds]
         unfollowed |= dict.fromkeys(ends[0]["unfollowed"])
-        for name, own, time in (
+        for name, results, time in (
             ("reference", references, "before_ms"),
             (f"compressed, {series.label}", winners, "after_ms"),
         ):
-            row: dict[str, Value] = {"form": name, "seeds": len(own)}
+            row: dict[str, Value] = {"form": name, "seeds": len(results)}
             row |= {
-                key: spread_of(own, key)
+                key: spread_of(results, key)
                 for key in ("test_score", "units", "graph_sparsity", "bytes")
             }
             row["latency_ms"] = spread_of(ends, time)
-            if own is winners:
+            if results is winners:
                 row["speed_up"] = spread(end["before_ms"] / end["after_ms"] for end in ends)
                 row["difference"] = paired(winners, references)
             rows.append(row)
@@ -38,17 +45,20 @@ def compression_table(panel: Panel) -> Table:
             }
             rows.append(row | {"difference": paired(controls, references)})
     columns = [
-        *(Column("form", "Model"), count_column("seeds", "Seeds")),
+        *(ReportColumn("form", "Model"), count_column("seeds", "Seeds")),
         *(
             score_column("test_score", "Score", panel),
             score_column("difference", "Difference", panel),
         ),
         *(
             count_column("units", "Units"),
-            Column("graph_sparsity", "Graph sparsity (%)", 100, ".0f"),
+            ReportColumn("graph_sparsity", "Graph sparsity (%)", 100, ".0f"),
         ),
-        *(Column("latency_ms", "Latency (ms)"), Column("speed_up", "Speed-up", style=".1f")),
-        Column("bytes", "Weights (kB)", 1e-3, ".1f"),
+        *(
+            ReportColumn("latency_ms", "Latency (ms)"),
+            ReportColumn("speed_up", "Speed-up", style=".1f"),
+        ),
+        ReportColumn("bytes", "Weights (kB)", 1e-3, ".1f"),
     ]
     note = (
         f"{score_note(panel)} The test items were absent from the training. Differences from the "
@@ -58,4 +68,4 @@ def compression_table(panel: Panel) -> Table:
     )
     if unfollowed:
         note += f" These keep their width: {', '.join(unfollowed)}."
-    return Table("compressions", "compressed", panel, columns, rows, note)
+    return ReportTable("compressions", "compressed", panel, columns, rows, note)

@@ -88,11 +88,11 @@ def draw_searches(sheet: Sheet, panel: Panel, styles: dict[str, Style], view: Vi
     drawn = [series for series in panel.series if series.results]
     moving = [column for column in NAMES if any(_moves(series, column) for series in drawn)]
     columns = view.columns or moving or ["macs"]
-    drawn = [own for own in drawn if any(_is_drawn(own, column) for column in columns)]
+    drawn = [line for line in drawn if any(_is_drawn(line, column) for column in columns)]
     few, seeds = len(drawn) <= FEW_LINES, {_seeds(series) for series in drawn}
     key = [
-        (view.label(own) + f", {_seeds(own)}" * (len(seeds) > 1), styles[own.full_name])
-        for own in drawn
+        (view.label(line) + f", {_seeds(line)}" * (len(seeds) > 1), styles[line.full_name])
+        for line in drawn
     ]
     key.append(("dense", DENSE))
     if few and any(series.winners for series in drawn):
@@ -103,7 +103,7 @@ def draw_searches(sheet: Sheet, panel: Panel, styles: dict[str, Style], view: Vi
     axes = sheet.row(len(columns), height=2.5 if few else 3.8, fills=True)
     for ax, column in zip(axes, columns, strict=True):
         scale = _frame(ax, column, panel, view, labelled=ax is axes[0])
-        for series in (own for own in drawn if _is_drawn(own, column)):
+        for series in (line for line in drawn if _is_drawn(line, column)):
             style = styles[series.full_name]
             _curve(scale, series.rounds, style | ({} if few else {"linewidth": 1.1}), band=few)
             winners = series.winners if few else []

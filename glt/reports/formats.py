@@ -75,7 +75,7 @@ def as_latex(tables: Sequence[Printable]) -> str:
     blocks = []
     for table in tables:
         cells, headings = _cells(table, _latex, r"\textbf{{{}}}"), _stacked(table)
-        widths = [max(map(len, own)) for own in zip(*headings, *table.cells, strict=True)]
+        widths = [max(map(len, column)) for column in zip(*headings, *table.cells, strict=True)]
         for number, columns in enumerate(_pages(widths, table.names)):
             about = (
                 f"{table.title}, continued." if number else f"{table.title}. {plain(table.note)}"

@@ -178,11 +178,11 @@ def details_across(panels: list[Panel], series: Series) -> str:
     def kin(panel: Panel) -> list[Config]:
         names = ("pruner", "weight_pruner")
         alike = (s for s in panel.series if all(s.config[k] == series.config[k] for k in names))
-        return [_method(own.config) for own in alike]
+        return [_method(kindred.config) for kindred in alike]
 
     method, everyone = _method(series.config), [_method(s.config) for p in panels for s in p.series]
     by_dataset = ("rounds", *TARGETS, *names_of(Penalties), "weight_pruner")
-    across = _differing([own for panel in panels for own in kin(panel)])
+    across = _differing([kindred for panel in panels for kindred in kin(panel)])
     across += [key for key in _differing(everyone) if key in UNSEEN]
     keys = [key for panel in panels for key in _differing(kin(panel))]
     keys += [key for key in across if key not in by_dataset]
@@ -193,16 +193,18 @@ def _edits(runs: Sequence[Run], of_pruners: bool) -> dict[Run, Config]:
     """For each run, the digests of those values in the user's code on which the runs disagree."""
     held = {run: run.config.get("held", {}) for run in runs}
     digests = defaultdict(set)
-    for name, digest in (entry for own in held.values() for entry in own.items()):
+    for name, digest in (entry for values_of in held.values() for entry in values_of.items()):
         if name.partition(":")[0].endswith("pruner") == of_pruners:
             digests[name].add(digest)
-    names = [name for name, own in digests.items() if len(own) > 1 and None not in own]
+    names = [
+        name for name, values_of in digests.items() if len(values_of) > 1 and None not in values_of
+    ]
 
-    def digest_of(own: Config) -> Config:
-        values = repr([own.get(name) for name in names]).encode()
+    def digest_of(values_of: Config) -> Config:
+        values = repr([values_of.get(name) for name in names]).encode()
         return {"settings_fingerprint": hashlib.sha256(values).hexdigest()} if names else {}
 
-    return {run: digest_of(own) for run, own in held.items()}
+    return {run: digest_of(values_of) for run, values_of in held.items()}
 
 
 def _setup(config: Config) -> Config:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from glt.errors import GltError
 from glt.reports.groups import Panel, Series, details_across, group_by, panels_of
 from glt.reports.stats import spread, spread_of, unit_of
-from glt.reports.table import MISSING, Best, Column, plain, score_column
+from glt.reports.table import MISSING, Best, ReportColumn, plain, score_column
 from glt.runs.config import WINNER_RULE, Row
 from glt.runs.run import Run
 from glt.runs.winner import matches_dense
@@ -60,20 +60,25 @@ class Board(NamedTuple):
     @property
     def cells(self) -> list[list[str]]:
         numbers, rows = range(len(self.panels)), []
-        columns = [[own[n] for own in self.methods.values() if n in own] for n in numbers]
+        columns = [
+            [entries[n] for entries in self.methods.values() if n in entries] for n in numbers
+        ]
         least = [min(entry.share_left for entry in column) for column in columns]
-        for pruners, own in self.methods.items():
-            found = [self._cell(own[n], least[n]) if n in own else MISSING for n in numbers]
-            seconds = sum(entry.seconds for entry in own.values())
-            time = f"{seconds:.1f}" if len(own) == len(numbers) else MISSING
+        for pruners, entries in self.methods.items():
+            found = [self._cell(entries[n], least[n]) if n in entries else MISSING for n in numbers]
+            seconds = sum(entry.seconds for entry in entries.values())
+            time = f"{seconds:.1f}" if len(entries) == len(numbers) else MISSING
             rows.append([*map(plain, pruners), *found, time])
         fullest = [max(column, key=lambda entry: len(entry.dense)) for column in columns]
-        return [["dense", "", *(f"({own.score(own.dense)})" for own in fullest), ""], *rows]
+        return [
+            ["dense", "", *(f"({entries.score(entries.dense)})" for entries in fullest), ""],
+            *rows,
+        ]
 
     def _cell(self, entry: Entry, least: float) -> str:
         if not entry.match:
             return MISSING
-        shown = Column(
+        shown = ReportColumn(
             "", "", 100, ".1f" if entry.share_left > 1e-3 or len(self.axes) > 1 else ".2f"
         )
         sparsities = "/".join(shown.show(entry.mean(axis)) for axis in self.axes)
@@ -82,7 +87,7 @@ class Board(NamedTuple):
 
     @property
     def note(self) -> str:
-        entries = [entry for own in self.methods.values() for entry in own.values()]
+        entries = [entry for by_panel in self.methods.values() for entry in by_panel.values()]
         counts = sorted({len(entry.dense) for entry in entries})
         seeds = f"{counts[0]}" if len(counts) == 1 else f"{counts[0]} to {counts[-1]}"
         metrics = dict.fromkeys(unit_of(panel.config["metric"])[1] for panel in self.panels)
@@ -104,18 +109,18 @@ class Board(NamedTuple):
 
     def records(self) -> list[dict[str, Any]]:
         records = []
-        for (edges, weights), own in self.methods.items():
-            for entry in own.values():
+        for (edges, weights), entries in self.methods.items():
+            for entry in entries.values():
                 config = entry.panel.config
                 record = {"table": f"leaderboard, {BOARDS[self.axes]}"}
                 record |= {key: config[key] for key in ("dataset", "model", "metric")}
                 about = {"setting": entry.panel.setting, "edge_pruner": edges}
                 about |= {"weight_pruner": weights}
                 figures: dict[str, Any] = {"seeds": len(entry.dense), "seconds": entry.seconds}
-                figures |= Column("dense_score", "").fields(spread_of(entry.dense))
+                figures |= ReportColumn("dense_score", "").fields(spread_of(entry.dense))
                 if entry.match:
                     figures |= {key: entry.mean(key) for key in (GRAPH, WEIGHT, "val_score")}
-                    figures |= Column("test_score", "").fields(spread_of(entry.match))
+                    figures |= ReportColumn("test_score", "").fields(spread_of(entry.match))
                     figures["schedule_ended"] = entry.schedule_ended
                 records.append(record | about | figures)
         return records
@@ -143,9 +148,9 @@ def _board(axes: tuple[str, ...], runs: list[Run]) -> Board:
             name = named["edge_pruner"], named["weight_pruner"]
             methods.setdefault(name, {})[number] = _entry(panel, series)
 
-    def rivals_ahead(own: dict[int, Entry]) -> int:
+    def rivals_ahead(entries: dict[int, Entry]) -> int:
         return sum(
-            n not in own or other[n].share_left < own[n].share_left
+            n not in entries or other[n].share_left < entries[n].share_left
             for other in methods.values()
             for n in other
         )
@@ -157,8 +162,8 @@ def _entry(panel: Panel, series: Series) -> Entry:
     """On the finished seeds, or if there are none, on the rounds that all seeds have reached."""
     rows = [row for row in series.results if row["seed"] in series.finished or not series.finished]
     rounds = group_by(rows, lambda row: row["round"])
-    rounds = [own for own in rounds if len(own) == len(rounds[0])]
-    seconds = sum(row["seconds"] for own in rounds for row in own) / len(rounds[0])
+    rounds = [of_round for of_round in rounds if len(of_round) == len(rounds[0])]
+    seconds = sum(row["seconds"] for of_round in rounds for row in of_round) / len(rounds[0])
     match = [[], *_matching(series, rounds)][-1]
     return Entry(panel, rounds[0], match, match is rounds[-1], seconds)
 
@@ -171,7 +176,9 @@ def _matching(series: Series, rounds: list[list[Row]]) -> Iterator[list[Row]]:
 
     holders = {row["seed"]: run for run in series.runs for row in run.rows()}
     guesses = [holders[row["seed"]].guess(row["seed"]) for row in rounds[0]]
-    guess = guesses[0]._replace(score=sum(own.score for own in guesses) / len(guesses))
+    guess = guesses[0]._replace(
+        score=sum(seed_guess.score for seed_guess in guesses) / len(guesses)
+    )
     dense, rule = mean_of(rounds[0]), [series.config[key] for key in WINNER_RULE]
     for rows in rounds if guess.is_beaten_by(dense) else ():
         matches = rows is rounds[0] or matches_dense(mean_of(rows), dense, *rule)

@@ -9,16 +9,18 @@ import jinja2
 
 from glt.reports.groups import SETUP, group_by
 from glt.reports.plot import render, styles_for
-from glt.reports.table import Best, Printable, Table
+from glt.reports.table import Best, Printable, ReportTable
 
 
 def as_html(tables: Sequence[Printable]) -> str:
-    groups = group_by((t for t in tables if isinstance(t, Table)), lambda table: id(table.panel))
+    groups = group_by(
+        (t for t in tables if isinstance(t, ReportTable)), lambda table: id(table.panel)
+    )
     styles = styles_for([group[0].panel for group in groups])
     sections: list[dict[str, Any]] = [
         {"title": table.title, "tables": [table]}
         for table in tables
-        if not isinstance(table, Table)
+        if not isinstance(table, ReportTable)
     ]
     for group in groups:
         panel = group[0].panel

@@ -60,7 +60,7 @@ def plot(
     `limits` has the two ends of any of those axes, or of "score".
     """
     found = find_runs(runs)
-    series = [own for panel in panels_of(found) for own in panel.series]
+    series = [line for panel in panels_of(found) for line in panel.series]
     save_plot(found, Path(out), checked_view(labels or {}, panels, limits or {}, series))
 
 
@@ -76,7 +76,7 @@ def save_plot(runs: Sequence[Run], out: Path, view: View = USUAL) -> None:
 
 def styles_for(panels: list[Panel]) -> dict[str, Style]:
     """A line looks the same in every panel."""
-    series = [own for panel in panels for own in panel.series if own.label]
+    series = [line for panel in panels for line in panel.series if line.label]
     names = dict.fromkeys(s.full_name if "weight_pruner" in s.config else s.label for s in series)
     return {name: style_of(number) for number, name in enumerate(names)}
 

@@ -10,7 +10,7 @@ from glt.reports.groups import Panel, Sources, find_runs, panels_of
 from glt.reports.leaderboard import leaderboards
 from glt.reports.rewiring_table import compare_rewirings, rewiring_table
 from glt.reports.search_tables import Target, search_tables
-from glt.reports.table import Printable, Table
+from glt.reports.table import Printable, ReportTable
 from glt.runs.run import Run
 from glt.settings import FRACTION, checked
 from glt.system.files import write_atomically
@@ -71,7 +71,7 @@ def report_tables(
     graph_sparsity: Sparsities = (),
     weight_sparsity: Sparsities = (),
     baseline: str | None = None,
-) -> list[Table]:
+) -> list[ReportTable]:
     targets = [
         Target(name, checked(name, sparsity, FRACTION))
         for name, given in (
@@ -86,13 +86,13 @@ def report_tables(
         raise unknown_name("baseline", baseline, known)
     tables = []
     for panel in panels:
-        own = baseline if str(baseline).lower() in map(str.lower, _names(panel)) else None
+        base = baseline if str(baseline).lower() in map(str.lower, _names(panel)) else None
         if panel.config["kind"] == "search":
-            tables += search_tables(panel, targets, own)
+            tables += search_tables(panel, targets, base)
         elif panel.config["kind"] == "compress":
             tables.append(compression_table(panel))
         else:
-            tables.append(rewiring_table(panel, own or "none"))
+            tables.append(rewiring_table(panel, base or "none"))
     return tables
 
 
@@ -100,7 +100,11 @@ def _names(panel: Panel) -> list[str]:
     """What can be the baseline."""
     if panel.config["kind"] != "evaluate":
         return [name for series in panel.series for name in (series.config["pruner"], series.label)]
-    return [name for own in compare_rewirings(panel) for name in (own.rows[0]["rewire"], own.label)]
+    return [
+        name
+        for rewiring in compare_rewirings(panel)
+        for name in (rewiring.rows[0]["rewire"], rewiring.label)
+    ]
 
 
 def _checked_out(out: Path) -> Path:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from glt.reports.groups import Panel, group_by
 from glt.reports.stats import Difference, paired, spread_of
 from glt.reports.table import (
-    Column,
-    Table,
+    ReportColumn,
+    ReportTable,
     Value,
     count_column,
     difference_note,
@@ -19,21 +19,21 @@ from glt.spectral.options import options_for
 from glt.tasks.metrics import sign_of
 
 
-class Rewiring(NamedTuple):
+class MethodScores(NamedTuple):
     label: str
     rows: list[Row]  # one a seed, at the chosen count
     tried: list[int]
     difference: Difference | None  # from the baseline
 
 
-def compare_rewirings(panel: Panel, baseline: str = "none") -> list[Rewiring]:
+def compare_rewirings(panel: Panel, baseline: str = "none") -> list[MethodScores]:
     sign = sign_of(panel.config["metric"])
-    found: list[Rewiring] = []
+    found: list[MethodScores] = []
     for label, rows in _rows_by_label(panel).items():
         counts = group_by(sorted(rows, key=lambda row: row["edges"]), lambda row: row["edges"])
         # A count that lacks seeds cannot win by the luck of the ones it has. Ties go to fewer.
         best = max(counts, key=lambda c: (len(c), sign * spread_of(c, "val_score").mean))
-        found.append(Rewiring(label, best, [count[0]["edges"] for count in counts], None))
+        found.append(MethodScores(label, best, [count[0]["edges"] for count in counts], None))
     bases = [r for r in found if r.label.lower() == baseline.lower()]
     bases = bases or [r for r in found if r.rows[0]["rewire"] == baseline.lower()]
     base = max(bases, key=lambda rewiring: len(rewiring.rows), default=None)
@@ -47,7 +47,7 @@ def at_chance(runs: list[Run]) -> str:
     """What to say if the unrewired model learned nothing, and otherwise no text."""
     unrewired = ((run, row) for run in runs for row in run.rows() if row["rewire"] == "none")
     learned = {row["seed"]: run.learned(row["seed"]) for run, row in unrewired}
-    if not (failed := sum(not own for own in learned.values())):
+    if not (failed := sum(not beats for beats in learned.values())):
         return ""
     return (
         f"In {failed} of {len(learned)} seeds the unrewired model does not beat a constant guess "
@@ -68,7 +68,7 @@ def _rows_by_label(panel: Panel) -> dict[str, list[Row]]:
     return {label: list(rows.values()) for label, rows in pooled.items()}
 
 
-def rewiring_table(panel: Panel, baseline: str) -> Table:
+def rewiring_table(panel: Panel, baseline: str) -> ReportTable:
     rows: list[dict[str, Value]] = []
     rewirings = compare_rewirings(panel, baseline)
     for label, found, _, difference in rewirings:
@@ -76,20 +76,20 @@ def rewiring_table(panel: Panel, baseline: str) -> Table:
         row: dict[str, Value] = {"rewire": label, "seeds": len(found)}
         row |= {column: spread_of(found, column).mean for column in means}
         row |= {"test_score": spread_of(found), "baseline": baseline, "difference": difference}
-        if sizes := [own for own in found if own["gap_nodes"] is not None]:
+        if sizes := [result for result in found if result["gap_nodes"] is not None]:
             row["gap_nodes"] = spread_of(sizes, "gap_nodes").mean
         rows.append(row)
     columns = [
-        Column("rewire", "Rewiring"),
+        ReportColumn("rewire", "Rewiring"),
         count_column("seeds", "Seeds"),
         count_column("edges", "Edges asked"),
-        Column("edges_changed", "Edges changed", style=".8g"),
+        ReportColumn("edges_changed", "Edges changed", style=".8g"),
         score_column("test_score", "Score", panel),
         score_column("difference", f"Difference from {baseline}", panel),
-        Column("gap_before", "Gap before", style=".4g"),
-        Column("spectral_gap", "Gap after", style=".4g"),
+        ReportColumn("gap_before", "Gap before", style=".4g"),
+        ReportColumn("spectral_gap", "Gap after", style=".4g"),
         count_column("gap_nodes", "Nodes of its component"),
-        Column("seconds", "Time (s)", style=".1f"),
+        ReportColumn("seconds", "Time (s)", style=".1f"),
     ]
     notes = [score_note(panel), difference_note(baseline)]
     if "parameters" in panel.config:
@@ -100,4 +100,4 @@ def rewiring_table(panel: Panel, baseline: str) -> Table:
         notes.append(remark)
     if not rows:
         notes = ["There is no result yet."]
-    return Table("rewirings", "rewirings", panel, columns, rows, " ".join(notes))
+    return ReportTable("rewirings", "rewirings", panel, columns, rows, " ".join(notes))

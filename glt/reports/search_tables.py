@@ -6,8 +6,8 @@ from glt.errors import GltError
 from glt.reports.groups import Panel, Series, group_by
 from glt.reports.stats import paired, spread, spread_of
 from glt.reports.table import (
-    Column,
-    Table,
+    ReportColumn,
+    ReportTable,
     Value,
     count_column,
     difference_note,
@@ -16,14 +16,14 @@ from glt.reports.table import (
 )
 from glt.runs.config import Row
 
-PRUNERS = Column("edge_pruner", "Edge pruner"), Column("weight_pruner", "Weight pruner")
+PRUNERS = ReportColumn("edge_pruner", "Edge pruner"), ReportColumn("weight_pruner", "Weight pruner")
 SEEDS = count_column("seeds", "Seeds")
 SPARSITIES = [
-    Column("graph_sparsity", "Graph sparsity (%)", 100),
-    Column("weight_sparsity", "Weight sparsity (%)", 100),
+    ReportColumn("graph_sparsity", "Graph sparsity (%)", 100),
+    ReportColumn("weight_sparsity", "Weight sparsity (%)", 100),
 ]
 SAME_SPARSITY = 0.01  # as a share of what is left, since rounding may differ
-MACS = Column("macs", "Multiply-adds (millions)", 1e-6)
+MACS = ReportColumn("macs", "Multiply-adds (millions)", 1e-6)
 
 
 class Target(NamedTuple):
@@ -34,7 +34,7 @@ class Target(NamedTuple):
         return f"{100 * self.sparsity:.6g}% {self.column.replace('_', ' ')}"
 
 
-def search_tables(panel: Panel, targets: list[Target], baseline: str | None) -> list[Table]:
+def search_tables(panel: Panel, targets: list[Target], baseline: str | None) -> list[ReportTable]:
     tables = [_tickets(panel, baseline)]
     places: list[Target | None] = [*targets] or [None]
     for target in places:
@@ -53,7 +53,7 @@ def rows_at(series: Series, target: Target | None) -> list[Row]:
     return min(series.rounds[::-1], key=lambda rows: abs(rows[0][target.column] - target.sparsity))
 
 
-def _tickets(panel: Panel, baseline: str | None) -> Table:
+def _tickets(panel: Panel, baseline: str | None) -> ReportTable:
     rows, unfinished, unpruned, unlearned = [], [], [], []
     for series in panel.series:
         winners, seeds = series.winners, {row["seed"] for row in series.winners}
@@ -76,7 +76,7 @@ def _tickets(panel: Panel, baseline: str | None) -> Table:
     columns = [
         *(*PRUNERS, SEEDS, score_column("dense_score", "Dense", panel)),
         *(score_column("test_score", "Ticket", panel), *SPARSITIES, MACS),
-        Column("seconds", "Search time (s)", style=".1f"),
+        ReportColumn("seconds", "Search time (s)", style=".1f"),
     ]
     about = "A seed's ticket is its last round that validation shows to match the dense run."
     if dense := [series.results[0] for series in panel.series if series.results]:
@@ -92,10 +92,12 @@ def _tickets(panel: Panel, baseline: str | None) -> Table:
         )
     if unfinished:
         about += f" Unfinished seeds, left out: {'; '.join(unfinished)}."
-    return _annotated(Table("tickets", "winning tickets", panel, columns, rows, about), baseline)
+    return _annotated(
+        ReportTable("tickets", "winning tickets", panel, columns, rows, about), baseline
+    )
 
 
-def _scores(panel: Panel, target: Target | None, baseline: str | None) -> Table:
+def _scores(panel: Panel, target: Target | None, baseline: str | None) -> ReportTable:
     rows = []
     for series in panel.series:
         found = rows_at(series, target)
@@ -111,11 +113,11 @@ def _scores(panel: Panel, target: Target | None, baseline: str | None) -> Table:
     if not all(row["seeds"] for row in rows):
         about += " A pruner with no seeds has not got this far."
     return _annotated(
-        Table("scores", f"scores {_at(target)}", panel, columns, rows, about), baseline
+        ReportTable("scores", f"scores {_at(target)}", panel, columns, rows, about), baseline
     )
 
 
-def _controls(panel: Panel, target: Target | None) -> Table:
+def _controls(panel: Panel, target: Target | None) -> ReportTable:
     rows, names = [], []
     for series in panel.series:
         tickets = {(row["seed"], row["round"]): row for row in rows_at(series, target)}
@@ -134,16 +136,20 @@ def _controls(panel: Panel, target: Target | None) -> Table:
         "A control that scores as well as the ticket shows that what it replaces did not matter. "
         "There is no narrow one where the model cannot be cut to so few weights."
     )
-    return _annotated(Table("controls", f"controls {_at(target)}", panel, columns, rows, about))
+    return _annotated(
+        ReportTable("controls", f"controls {_at(target)}", panel, columns, rows, about)
+    )
 
 
-def _relations(panel: Panel, target: Target | None) -> Table:
+def _relations(panel: Panel, target: Target | None) -> ReportTable:
     rows: list[dict[str, Value]] = []
     for series in panel.series:
-        for own in group_by(series.relations, lambda row: row["relation"]):
-            share = {(r["seed"], r["round"]): r["edges"] / max(r["dense_edges"], 1) for r in own}
-            row: dict[str, Value] = {**series.pruners, "relation": own[0]["relation"]}
-            row["dense_edges"] = own[0]["dense_edges"]
+        for of_relation in group_by(series.relations, lambda row: row["relation"]):
+            share = {
+                (r["seed"], r["round"]): r["edges"] / max(r["dense_edges"], 1) for r in of_relation
+            }
+            row: dict[str, Value] = {**series.pruners, "relation": of_relation[0]["relation"]}
+            row["dense_edges"] = of_relation[0]["dense_edges"]
             for key, tickets in (
                 ("left_winner", series.winners),
                 ("left", rows_at(series, target)),
@@ -151,14 +157,14 @@ def _relations(panel: Panel, target: Target | None) -> Table:
                 if tickets:
                     row[key] = spread(share[t["seed"], t["round"]] for t in tickets)
             rows.append(row)
-    columns = [*PRUNERS, Column("relation", "Relation"), count_column("dense_edges", "Edges")]
-    columns.append(Column("left_winner", "Left in the winning tickets (%)", 100, ".1f"))
-    columns.append(Column("left", f"Left {_at(target)} (%)", 100, ".1f"))
+    columns = [*PRUNERS, ReportColumn("relation", "Relation"), count_column("dense_edges", "Edges")]
+    columns.append(ReportColumn("left_winner", "Left in the winning tickets (%)", 100, ".1f"))
+    columns.append(ReportColumn("left", f"Left {_at(target)} (%)", 100, ".1f"))
     about = (
         "A relation counts together with its reverse. One of which little is left in the winning "
         "tickets may not be worth collecting: search once without it to be sure."
     )
-    return Table("relations", "what is left of each relation", panel, columns, rows, about)
+    return ReportTable("relations", "what is left of each relation", panel, columns, rows, about)
 
 
 def _against(base: Series, rows: list[Row]) -> dict[str, Value]:
@@ -198,7 +204,7 @@ def _baseline_of(series: Series, panel: Panel, name: str | None) -> Series | Non
     return found[0] if found else None
 
 
-def _annotated(table: Table, baseline: str | None = None) -> Table:
+def _annotated(table: ReportTable, baseline: str | None = None) -> ReportTable:
     notes, columns = [score_note(table.panel), table.note], table.columns
     if baseline is not None:
         notes.append(difference_note(baseline))

@@ -9,7 +9,7 @@ Value = str | float | Spread | Difference | None
 MISSING = "-"
 
 
-class Column(NamedTuple):
+class ReportColumn(NamedTuple):
     key: str
     heading: str
     factor: float = 1
@@ -66,11 +66,11 @@ class Printable(Protocol):
     def records(self) -> list[dict[str, Any]]: ...
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     key: str
     name: str
     panel: Panel
-    columns: list[Column]
+    columns: list[ReportColumn]
     rows: list[dict[str, Value]]  # what no column shows is for the CSV alone
     note: str
 
@@ -97,7 +97,7 @@ class Table(NamedTuple):
         for row in self.rows:
             record = {"table": self.key, **about, "setting": self.panel.setting}
             for key, value in row.items():
-                record |= Column(key, key).fields(value)
+                record |= ReportColumn(key, key).fields(value)
             records.append(record)
         return records
 
@@ -107,16 +107,16 @@ def plain(text: str) -> str:
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def count_column(key: str, heading: str) -> Column:
-    return Column(key, heading, style=".0f")
+def count_column(key: str, heading: str) -> ReportColumn:
+    return ReportColumn(key, heading, style=".0f")
 
 
-def score_column(key: str, heading: str, panel: Panel) -> Column:
+def score_column(key: str, heading: str, panel: Panel) -> ReportColumn:
     factor, _ = unit_of(panel.config["metric"])
     if factor != 1:
-        return Column(key, heading, factor)
+        return ReportColumn(key, heading, factor)
     errors = [abs(row["test_score"]) for series in panel.series for row in series.results]
-    return Column(key, heading, style=error_style(max(errors, default=1)))
+    return ReportColumn(key, heading, style=error_style(max(errors, default=1)))
 
 
 def score_note(panel: Panel) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import isfinite
 from numbers import Real
 
-from glt.errors import GltError, unknown_name
+from glt.errors import GltError, check_known, unknown_name
 from glt.reports.groups import Series
 from glt.reports.stats import unit_of
 
@@ -30,14 +30,13 @@ def checked_view(
 ) -> View:
     if not (isinstance(labels, Mapping) and isinstance(limits, Mapping)):
         raise GltError("labels and limits are dicts, as in labels={'proxy': 'ProxyDelete'}.")
-    known = [key for own in series if own.config["kind"] == "search" for key in _keys(own)]
+    known = [key for line in series if line.config["kind"] == "search" for key in _keys(line)]
     if not known and (labels or panels or limits):
         raise GltError("Labels, panels and limits are for searches, and none of these runs is one.")
-    for name in labels.keys() - {*known}:
-        raise unknown_name("line", name, dict.fromkeys(known[::3]))
+    if unknown := [name for name in labels if name not in known]:
+        raise unknown_name("line", unknown[0], dict.fromkeys(known[::3]))
     panels = panels.replace(",", " ").split() if isinstance(panels, str) else panels
-    for name in {*panels} - PANELS.keys():
-        raise unknown_name("panel", name, PANELS)
+    check_known("panel", panels, PANELS)
     for name, ends in limits.items():
         if name not in (*PANELS, "score"):
             raise unknown_name("axis", name, [*PANELS, "score"])
@@ -49,7 +48,7 @@ def checked_view(
         if name == "macs" and ends[0] <= 0:
             raise GltError("The macs limits must be above 0.")
     if ends := limits.get("score", ()):
-        shown = [unit_of(r["metric"])[0] * r["test_score"] for own in series for r in own.results]
+        shown = [unit_of(r["metric"])[0] * r["test_score"] for line in series for r in line.results]
         if shown and (max(shown) < ends[0] or min(shown) > ends[1]):
             raise GltError(
                 f"The score limits would hide every score: as they are shown, those lie between "

@@ -211,8 +211,9 @@ def check_continues(path: Path, config: RunConfig) -> RunConfig | None:
 def _check_records(folder: Folder, seeds: list[int]) -> None:
     folder.check(seeds)
     if "run_id" not in folder.config:  # so nothing can show that a copied seed belongs
-        for seed in set(folder.unlisted_seeds()).intersection(seeds):
-            raise _from_elsewhere(folder.path / f"seed-{seed}")
+        copied = set(folder.unlisted_seeds()).intersection(seeds)
+        if copied:
+            raise _from_elsewhere(folder.path / f"seed-{min(copied)}")
 
 
 def _from_elsewhere(path: Path) -> GltError:

@@ -25,13 +25,13 @@ NAMES = ("node_ids", "class_names", "feature_names")
 
 
 def round_record(
-    info: dict[str, Any], masks: Masks, trained: Tensors, taught_edges: Tensor
+    info: dict[str, Any], masks: Masks, trained: Tensors, train_edges: Tensor
 ) -> Record:
     tensors = {"edge_mask": masks.edges}
     if len(masks.edges) >= BITS_FROM:
         tensors = {"edge_bits": torch.from_numpy(np.packbits(masks.edges.numpy()))}
-    if not taught_edges.equal(masks.edges):  # where nodes arrived after the training
-        tensors["taught_edge_mask"] = taught_edges
+    if not train_edges.equal(masks.edges):  # where nodes arrived after the training
+        tensors["taught_edge_mask"] = train_edges
     for name, tensor in trained.items():
         mask = masks.weights.get(name)
         tensors |= {f"trained/{name}": tensor} if mask is None else _packed(name, tensor, mask)
@@ -63,8 +63,8 @@ def data_record(dataset: Dataset) -> Record:
     if dataset.scaling is None:
         tensors |= _of_features("x", x)
     else:
-        assert dataset.own_x is not None
-        tensors |= _of_features("own_x", dataset.own_x)
+        assert dataset.raw_x is not None
+        tensors |= _of_features("own_x", dataset.raw_x)
         tensors["scaling"] = dataset.scaling
     # As a tensor, since millions of ids would overflow the header.
     names = json.dumps({key: getattr(dataset, key) for key in NAMES}).encode()
@@ -82,19 +82,19 @@ def read_data(record: Record) -> Dataset:
         name: tensor for name, tensor in tensors.items() if not PARTS.match(name)
     }
     if "schema" in record.info:
-        rest |= {k: _features(k, tensors, own) for k, own in record.info["shapes"].items()}
+        rest |= {k: _features(k, tensors, size) for k, size in record.info["shapes"].items()}
         rest["schema"] = Schema.from_json(record.info["schema"])
     scaling = rest.pop("scaling", None)
     if "json/names" in tensors:  # format 1 has them in `about`
         about = about | json.loads(tensors["json/names"].numpy().tobytes())
-    own_x: Tensor | None
+    raw_x: Tensor | None
     if any(name.endswith("/own_x") for name in tensors):
-        own_x = _features("own_x", tensors, shape)
-        x = scaled_in_its_form(own_x, tensors["scaling"])
+        raw_x = _features("own_x", tensors, shape)
+        x = scaled_in_its_form(raw_x, tensors["scaling"])
     else:
         x = _features("x", tensors, shape)
-        own_x = None if scaling is None else x.double() * scaling[1] + scaling[0]  # format 1
-    return Dataset(data=Data(x=x, **rest), own_x=own_x, scaling=scaling, **about)
+        raw_x = None if scaling is None else x.double() * scaling[1] + scaling[0]  # format 1
+    return Dataset(data=Data(x=x, **rest), raw_x=raw_x, scaling=scaling, **about)
 
 
 def _of_features(name: str, x: Tensor) -> Tensors:

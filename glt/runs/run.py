@@ -83,8 +83,10 @@ class Run:
         return {seed: list(rows) for seed, rows in by_seed}
 
     def guess(self, seed: int) -> Guess:
-        if (own := self._store.info(self._store.config.dense_key(seed)).get("guess")) is not None:
-            return Guess(own, noise=0.0)  # the scale of the user's metric is unknown
+        if (
+            stored := self._store.info(self._store.config.dense_key(seed)).get("guess")
+        ) is not None:
+            return Guess(stored, noise=0.0)  # the scale of the user's metric is unknown
         if seed not in self._guesses:
             self._guesses[seed] = constant_guess(self.dataset, seed, training_of(self.config))
         return self._guesses[seed]

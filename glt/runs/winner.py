@@ -46,7 +46,7 @@ def guess_score(task: Task, objective: Objective) -> float:
     return float(objective.score(objective.constant_guess().repeat(len(y), 1), y))
 
 
-def own_guess_score(task: Task, objective: Objective) -> float:
+def user_guess_score(task: Task, objective: Objective) -> float:
     """For the user's metric, which a stored run cannot call."""
     guess, y = guess_score(task, objective), task.labels("val_mask")
     if objective.score(objective.perfect(y), y) < guess:
@@ -94,7 +94,7 @@ class PairedError:
         generator, count = generator_for("resampled"), len(self.y)
         draws = (torch.randint(count, (count,), generator=generator) for _ in range(RESAMPLES))
         with warnings.catch_warnings(action="ignore"):
-            return np.array([self._score(predictions[own], self.y[own]) for own in draws])
+            return np.array([self._score(predictions[items], self.y[items]) for items in draws])
 
     def _score(self, predictions: Tensor, y: Tensor) -> float:
         try:

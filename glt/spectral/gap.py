@@ -49,5 +49,5 @@ def mean_gap(edges: Tensor, data: Data) -> Gap:
     starts = np.cumsum(sizes) - sizes
     cuts = np.searchsorted(data.batch.numpy()[pairs[0]], np.arange(1, len(sizes)))
     graphs = zip(np.split(pairs, cuts, axis=1), starts, sizes.tolist(), strict=True)
-    gaps = [largest_component_gap(own - start, size) for own, start, size in graphs]
+    gaps = [largest_component_gap(part - start, size) for part, start, size in graphs]
     return Gap(*np.mean(gaps, axis=0).tolist())

@@ -77,7 +77,9 @@ class Rewiring:
 
 
 def options_for(method: str, config: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: config[key] for key, own in USED_BY.items() if method in own and key in config}
+    return {
+        key: config[key] for key, methods in USED_BY.items() if method in methods and key in config
+    }
 
 
 def check_count(name: str, value: object, *, least: int) -> int:

@@ -14,7 +14,7 @@ from torch_geometric.transforms import BaseTransform
 
 from glt.data.edge_csv import edges_as_csv
 from glt.data.tensors import checked_arcs, count_nodes
-from glt.errors import GltError, unknown_name
+from glt.errors import GltError, check_known
 from glt.graphs.edges import Pairing, pair_arcs
 from glt.keywords import documented
 from glt.spectral.arrays import Ints
@@ -105,10 +105,7 @@ class Rewire(BaseTransform):
 
     def __init__(self, method: str, edges: int, **options: Any) -> None:
         """The options are the keywords of `glt.rewire`."""
-        if unknown := sorted(
-            options.keys() - (known := [field.name for field in fields(Rewiring)])
-        ):
-            raise unknown_name("rewiring option", unknown[0], known)
+        check_known("rewiring option", options, [field.name for field in fields(Rewiring)])
         Rewiring(method, edges, **options)  # refuses bad values now, and not in a dataset's loop
         self.method, self.edges, self.options = method, edges, options
 
@@ -194,8 +191,8 @@ def _batch_with_arcs(batch: Batch, keep: Tensor, new: Tensor) -> Batch:
     graphs, starts = batch.to_data_list(), batch.ptr.tolist()
     keeps = keep.split([graph.num_edges for graph in graphs])
     rewired = [
-        with_arcs(graph, own, new[:, (new[0] >= start) & (new[0] < end)] - start)
-        for graph, own, start, end in zip(graphs, keeps, starts, starts[1:], strict=False)
+        with_arcs(graph, kept, new[:, (new[0] >= start) & (new[0] < end)] - start)
+        for graph, kept, start, end in zip(graphs, keeps, starts, starts[1:], strict=False)
     ]
     followed = [key.removesuffix("_batch") for key in batch.to_dict() if key.endswith("_batch")]
     return Batch.from_data_list(rewired, follow_batch=followed)

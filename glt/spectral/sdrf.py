@@ -106,21 +106,21 @@ def draw_support(
     links = adjacency[left][:, right]
     squares = np.concatenate([links.sum(axis=1), links.sum(axis=0)])
     on_squares, most = int(np.count_nonzero(squares)), int(squares.max(initial=0))
-    d_i, d_j, own = len(of_i), len(of_j), np.concatenate([left, right])
+    d_i, d_j, around = len(of_i), len(of_j), np.concatenate([left, right])
 
     # Blocks of pairs that give the same curvature: two hubs have too many pairs to list.
     blocks = []
     # Joining a neighbour of one end to the other end makes a triangle, and spoils its squares.
-    among_own = adjacency[own][:, own]
-    on_left = np.arange(len(own)) < len(left)
-    for k in range(len(own)):
+    among_own = adjacency[around][:, around]
+    on_left = np.arange(len(around)) < len(left)
+    for k in range(len(around)):
         linked = among_own.indices[among_own.indptr[k] : among_own.indptr[k + 1]]
         rest = squares.copy()
         rest[linked[on_left[linked] != on_left[k]]] -= 1
         rest[k] = 0
         end, d = (j, (d_i, d_j + 1)) if on_left[k] else (i, (d_i + 1, d_j))
         value = _forman(*d, len(common) + 1, int(np.count_nonzero(rest)), int(rest.max()))
-        blocks.append((own[k : k + 1], np.array([end]), 1, value))
+        blocks.append((around[k : k + 1], np.array([end]), 1, value))
     # Joining a neighbour of each end makes a square.
     r, c = squares[: len(left)], squares[len(left) :]
     rows, columns = links.nonzero()
@@ -135,7 +135,9 @@ def draw_support(
     value = _forman(d_i, d_j, len(common), on_squares, most)
     inside = (len(common) * (len(common) - 1) - adjacency[common][:, common].nnz) // 2
     blocks.append((common, common, inside, value))
-    blocks.append((common, own, len(common) * len(own) - adjacency[common][:, own].nnz, value))
+    blocks.append(
+        (common, around, len(common) * len(around) - adjacency[common][:, around].nnz, value)
+    )
 
     blocks = [block for block in blocks if block[2]]
     if not blocks:

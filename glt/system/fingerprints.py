@@ -25,7 +25,7 @@ def code_fingerprint(*things: Any) -> str | None:
 
     It reads bytecode, so it works in a notebook and ignores comments. None if all are a library's.
     """
-    parts = [part for _, own, constants in reached(things) for part in (own, *constants)]
+    parts = [part for _, content, constants in reached(things) for part in (content, *constants)]
     return hashlib.sha256(repr(parts).encode()).hexdigest() if parts else None
 
 
@@ -34,10 +34,10 @@ def source_fingerprint(*things: Any) -> str | None:
     try:
         parts = [
             (
-                own if isinstance(thing, type) else inspect.getsource(thing),
+                content if isinstance(thing, type) else inspect.getsource(thing),
                 sorted({*map(repr, named)}),
             )
-            for thing, own, named in reached(things)
+            for thing, content, named in reached(things)
         ]
     except OSError:
         return None
@@ -58,8 +58,8 @@ def reached(things: Iterable[Any]) -> Iterator[tuple[Any, Any, list[Any]]]:
         thing = waiting.pop()
         if is_code(thing) and thing not in seen:
             seen.append(thing)
-            own, named = _of_class(thing) if isinstance(thing, type) else _of_function(thing)
-            yield thing, own, [value for value in named if isinstance(value, CONSTANTS)]
+            content, named = _of_class(thing) if isinstance(thing, type) else _of_function(thing)
+            yield thing, content, [value for value in named if isinstance(value, CONSTANTS)]
             waiting += [v for v in named if is_code(v) and _belongs(v, thing.__module__)]
             waiting += getattr(thing, "__bases__", ())
 
@@ -73,9 +73,9 @@ def _belongs(thing: Any, home: str) -> bool:
     """Is it from the module `home`, or from a file that is not installed?"""
     module = inspect.getmodule(thing)
     file = getattr(module, "__file__", None)
-    own_file = bool(file) and not str(file).startswith((sys.prefix, sys.base_prefix))
+    is_users_file = bool(file) and not str(file).startswith((sys.prefix, sys.base_prefix))
     generated = getattr(module, "__name__", "").endswith(("_propagate", "_edge_updater"))  # by PyG
-    return getattr(thing, "__module__", None) == home or (own_file and not generated)
+    return getattr(thing, "__module__", None) == home or (is_users_file and not generated)
 
 
 def _of_class(cls: type) -> tuple[Any, list[Any]]:
@@ -172,9 +172,9 @@ def _parts_of(thing: Any) -> tuple[list[Any], list[Any]]:
 
 
 def _settings_of(thing: Any) -> tuple[Any, ...]:
-    own = {k: v for k, v in getattr(thing, "__dict__", {}).items() if k[0] != "_"}
-    own |= dict(thing.named_buffers(), training=None) if isinstance(thing, Module) else {}
-    return tuple(sorted(own.items()))
+    settings = {k: v for k, v in getattr(thing, "__dict__", {}).items() if k[0] != "_"}
+    settings |= dict(thing.named_buffers(), training=None) if isinstance(thing, Module) else {}
+    return tuple(sorted(settings.items()))
 
 
 def _numbers_in(value: Any) -> Any:
@@ -196,7 +196,11 @@ def _numbers_in(value: Any) -> Any:
 
 def names_in(thing: Any) -> set[str]:
     """The attributes and variables that its code, and the user's code that it calls, name."""
-    code = (own for part, own, _ in reached(_parts_of(thing)[0]) if isinstance(part, FunctionType))
+    code = (
+        content
+        for part, content, _ in reached(_parts_of(thing)[0])
+        if isinstance(part, FunctionType)
+    )
     return {name for steps in code for _, name in steps if isinstance(name, str)}
 
 
@@ -204,4 +208,6 @@ def ignores_argument(function: Any, place: int) -> bool:
     if not isinstance(function, FunctionType) or function.__code__.co_argcount <= place:
         return False
     name, used = function.__code__.co_varnames[place], instructions(function.__code__)
-    return not any(name in (own if isinstance(own, tuple) else [own]) for _, own in used)
+    return not any(
+        name in (operand if isinstance(operand, tuple) else [operand]) for _, operand in used
+    )

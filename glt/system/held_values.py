@@ -42,7 +42,9 @@ def held_values(things: Mapping[str, Any]) -> dict[str, str]:
 
 def edited(stored: Mapping[str, str | None], now: Mapping[str, str | None]) -> list[str]:
     """A digest is None for a value that the training itself changes, such as a log."""
-    return [name for name, own in stored.items() if own and now.get(name) not in (None, own)]
+    return [
+        name for name, digest in stored.items() if digest and now.get(name) not in (None, digest)
+    ]
 
 
 class _Walk:
@@ -70,8 +72,8 @@ class _Walk:
             yield name, f"{type(value).__name__}{list(parts) if is_container else ''}"
             yield from self._named_by(type(value), depth)
             for key, part in parts.items():
-                own = self._leaves(f"{name}.{key}", part, depth + 1)
-                yield from own if is_named else ((name, leaf) for _, leaf in own)
+                leaves = self._leaves(f"{name}.{key}", part, depth + 1)
+                yield from leaves if is_named else ((name, leaf) for _, leaf in leaves)
 
     def _named_by(self, code: Any, depth: int) -> Named:
         for thing, _, _ in list(reached([code])):
@@ -90,9 +92,9 @@ def _of_class(cls: type) -> Named:
 
 def _of_function(function: FunctionType) -> Named:
     """Of `cfg.lr` or `CFG["lr"]` only that entry counts, since `cfg` may hold the rounds too."""
-    for name, own in inspect.signature(function).parameters.items():
-        if own.default is not own.empty:
-            yield f"{function.__name__}({name})", own.default
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.default is not parameter.empty:
+            yield f"{function.__name__}({name})", parameter.default
     steps, closed = (
         list(instructions(function.__code__)),
         inspect.getclosurevars(function).nonlocals,

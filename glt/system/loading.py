@@ -35,6 +35,6 @@ def load_from_file(reference: str) -> Any:
     finally:
         sys.path.remove(folder)
     if not hasattr(module, attribute):
-        own = [k for k, v in vars(module).items() if getattr(v, "__module__", None) == name]
-        raise unknown_name(f"name in {path}", attribute, own)
+        defined = [k for k, v in vars(module).items() if getattr(v, "__module__", None) == name]
+        raise unknown_name(f"name in {path}", attribute, defined)
     return getattr(module, attribute)

@@ -46,8 +46,8 @@ def empty_array(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 def let_go_of_maps() -> None:
     """Leave those arrays to the system's file cache, until they are read again."""
-    for own in tuple(_MAPS) if hasattr(mmap, "MADV_DONTNEED") else ():
-        own.madvise(mmap.MADV_DONTNEED)
+    for mapping in tuple(_MAPS) if hasattr(mmap, "MADV_DONTNEED") else ():
+        mapping.madvise(mmap.MADV_DONTNEED)
 
 
 def mapped(path: os.PathLike[str]) -> Tensor:

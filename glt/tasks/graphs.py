@@ -38,15 +38,16 @@ class Graphs(Task):
         sizes = data.batch.bincount()
         arcs = data.batch[data.edge_index[0]].bincount(minlength=len(sizes))
         data = copy.copy(data).update({"y": labels_as_given(data.y, data)})
-        own_numbers = data.edge_index - (sizes.cumsum(0) - sizes)[data.batch[data.edge_index[0]]]
+        local_numbers = data.edge_index - (sizes.cumsum(0) - sizes)[data.batch[data.edge_index[0]]]
         items = ["y", *SPLITS]
         of_nodes = ["x", *keys_under(data, NODE), *items * (self.dataset.level == "node")]
         parts = {key: data[key].split(1) for key in (*items, *keys_under(data, GRAPH))}
         parts |= {key: data[key].split(sizes.tolist()) for key in of_nodes}
         parts |= {key: data[key].split(arcs.tolist()) for key in arc_keys(data)}
-        parts["edge_index"] = own_numbers.split(arcs.tolist(), dim=1)
+        parts["edge_index"] = local_numbers.split(arcs.tolist(), dim=1)
         graphs = (
-            Data(**dict(zip(parts, own, strict=True))) for own in zip(*parts.values(), strict=True)
+            Data(**dict(zip(parts, values, strict=True)))
+            for values in zip(*parts.values(), strict=True)
         )
         return Joined.from_data_list([self.for_users(graph) for graph in graphs])
 

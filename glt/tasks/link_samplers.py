@@ -13,7 +13,7 @@ from torch_geometric.nn import InnerProductDecoder
 from glt.graphs.edges import RandomPairs, among, pair_keys, sorted_without_repeats
 from glt.graphs.operations import pair_dots
 from glt.graphs.typed import Schema, schema_of
-from glt.tasks.samplers import Batch, Lesson, Sampler
+from glt.tasks.samplers import Batch, LabelledBatch, Sampler
 
 HIDDEN_SHARE = 0.4  # of the training links, in each step
 MOST_DECODED = 2**20  # pairs at a time
@@ -25,8 +25,8 @@ def decode(model: Any, embeddings: Tensor, pairs: Tensor, schema: Schema | None)
         # PyG's autoencoders would give that product's sigmoid.
         return pair_dots(embeddings, pairs)[:, None]
     if schema:
-        own_numbers = pairs - schema.offsets(schema.target, pairs)
-        return model.decode(schema.by_type(embeddings), own_numbers).reshape(-1, 1)
+        local_numbers = pairs - schema.offsets(schema.target, pairs)
+        return model.decode(schema.by_type(embeddings), local_numbers).reshape(-1, 1)
     return model.decode(embeddings, pairs).reshape(-1, 1)
 
 
@@ -38,7 +38,7 @@ class PairBatch(Batch):
 
     def read_out(self, model: Module, outputs: Tensor) -> Tensor:
         parts = cast(Tensor, self.pairs).split(MOST_DECODED, dim=1)
-        return torch.cat([decode(model, outputs, own, schema_of(self.graph)) for own in parts])
+        return torch.cat([decode(model, outputs, pairs, schema_of(self.graph)) for pairs in parts])
 
 
 class LinkSampler(Sampler):
@@ -60,14 +60,14 @@ class LinkSampler(Sampler):
     def covering(self, items: Tensor, shuffle: bool = False) -> Iterator[Batch]:
         yield PairBatch.on(self.whole, items, self.data.edge_label_index[:, items])
 
-    def practice(self) -> Iterator[Batch]:
-        return (lesson.batch for lesson in self.lessons())
+    def imitation_batches(self) -> Iterator[Batch]:
+        return (labelled.batch for labelled in self.train_batches())
 
-    def lessons(self, targeted: Tensor | None = None) -> Iterator[Lesson]:
+    def train_batches(self, targeted: Tensor | None = None) -> Iterator[LabelledBatch]:
         count = self._links.size(1)
-        yield self._lesson_on(torch.randperm(count)[: max(1, round(HIDDEN_SHARE * count))])
+        yield self._labelled_links(torch.randperm(count)[: max(1, round(HIDDEN_SHARE * count))])
 
-    def _lesson_on(self, chosen: Tensor) -> Lesson:
+    def _labelled_links(self, chosen: Tensor) -> LabelledBatch:
         """Some training links, pruned ones too, against as many random pairs.
 
         They are hidden from the messages, as a held-out link will be.
@@ -79,7 +79,7 @@ class LinkSampler(Sampler):
         is_link = (others[0] == others[1]) | among(pair_keys(others, self.num_rows), self._keys)
         batch = self._without(links, torch.cat([links, others], dim=1))
         y = (batch.items < len(chosen)).float()[:, None]
-        return Lesson(batch, y, torch.cat([torch.ones_like(is_link), ~is_link]).to(y.device))
+        return LabelledBatch(batch, y, torch.cat([torch.ones_like(is_link), ~is_link]).to(y.device))
 
     def _without(self, links: Tensor, pairs: Tensor) -> Batch:
         device = self.data.x.device
@@ -93,7 +93,9 @@ class LinkSampler(Sampler):
 
     @cached_property
     def _keys(self) -> Tensor:
-        known = [pair_keys(own, self.num_rows) for own in (self._links, self.data.edge_index.cpu())]
+        known = [
+            pair_keys(pairs, self.num_rows) for pairs in (self._links, self.data.edge_index.cpu())
+        ]
         return torch.from_numpy(sorted_without_repeats(torch.cat(known).numpy()))
 
     @cached_property

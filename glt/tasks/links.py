@@ -115,9 +115,9 @@ class Links(Task):
         items |= {"y": is_link.float(), "edge_label_index": torch.cat([links, others], dim=1)}
         given = self.for_users(data.update(items).to(data.x.device))
         store = given[self.output_key] if self.output_key else given
-        for kind, own in (("pos", is_link), ("neg", ~is_link)):
-            store[f"{kind}_edge_label_index"] = store.edge_label_index[:, own]
-            store[f"{kind}_edge_label"] = store.edge_label[own]
+        for kind, chosen in (("pos", is_link), ("neg", ~is_link)):
+            store[f"{kind}_edge_label_index"] = store.edge_label_index[:, chosen]
+            store[f"{kind}_edge_label"] = store.edge_label[chosen]
         return given
 
     @property
@@ -145,8 +145,8 @@ class Links(Task):
         return "guided"
 
     def training_defaults(self, built_in: str | None) -> dict[str, Any]:
-        own = super().training_defaults(built_in)
-        return own | DEFAULTS if built_in else {"weight_decay": 0.0}
+        usual = super().training_defaults(built_in)
+        return usual | DEFAULTS if built_in else {"weight_decay": 0.0}
 
     def build(self, built_in: str, settings: Training) -> Module:
         model = super().build(built_in, settings)

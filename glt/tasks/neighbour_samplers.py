@@ -16,9 +16,9 @@ from glt.graphs.subgraph import part_of
 from glt.graphs.typed import schema_of
 from glt.system.memory import release_free_memory
 from glt.tasks.link_samplers import HIDDEN_SHARE, LinkSampler, PairBatch
-from glt.tasks.samplers import Batch, Lesson, Sampler, WholeGraph
+from glt.tasks.samplers import Batch, LabelledBatch, Sampler, WholeGraph
 
-PRACTICE_STEPS = 4  # in an epoch of imitation, for which any nodes will do
+IMITATION_STEPS = 4  # in an epoch of imitation, for which any nodes will do
 TIDY_EVERY = 16  # batches
 
 
@@ -34,14 +34,14 @@ class Neighbourhoods(Sampler):
     def in_batches(self, items: Tensor, shuffle: bool, fewest: int = 1) -> Iterator[Tensor]:
         items = items[torch.randperm(len(items))] if shuffle else items
         count = max(fewest, math.ceil(len(items) / self.settings.batch_size))
-        for number, own in enumerate(items.tensor_split(count), start=1):
-            yield own
+        for number, chunk in enumerate(items.tensor_split(count), start=1):
+            yield chunk
             if number % TIDY_EVERY == 0:
                 release_free_memory()
 
     def a_few_batches(self, count: int) -> Tensor:
         """Of the numbers below `count`, as rows."""
-        return torch.randint(count, (PRACTICE_STEPS, self.settings.batch_size))
+        return torch.randint(count, (IMITATION_STEPS, self.settings.batch_size))
 
     def around(self, seeds: Tensor, items: Tensor, hidden: Tensor | None = None) -> Batch:
         """`rows` are the seeds' numbers in it. It lacks the arcs between any `hidden` pairs."""
@@ -63,8 +63,8 @@ class Neighbourhoods(Sampler):
         graph = part_of(self.unpruned.graph, nodes, arcs, ends).to(device)
         if not (is_typed or is_exact):
             places = torch.arange(len(arcs), device=device)
-            own = Incoming(starts.to(device), graph.edge_index[0], places)
-            blocks = Blocks(self.pruned, own, nodes, reach)
+            by_target = Incoming(starts.to(device), graph.edge_index[0], places)
+            blocks = Blocks(self.pruned, by_target, nodes, reach)
         edge_of_arc = self.pairing.edge_of_arc[arcs].to(device)
         return Batch(graph, edge_of_arc, items.to(device), rows=rows.to(device), blocks=blocks)
 
@@ -83,12 +83,12 @@ class NeighbourSampler(Neighbourhoods, WholeGraph):
         yield self.all_at_once(by_layers)
 
     def some_rows(self, of_pairs: bool = False) -> Iterator[Batch]:
-        return (self._around_items(own.unique()) for own in self.a_few_batches(self.num_rows))
+        return (self._around_items(chunk.unique()) for chunk in self.a_few_batches(self.num_rows))
 
-    def lessons(self, targeted: Tensor | None = None) -> Iterator[Lesson]:
+    def train_batches(self, targeted: Tensor | None = None) -> Iterator[LabelledBatch]:
         if targeted is None:
-            return super().lessons()
-        return map(self._lesson, islice(self.covering(targeted, shuffle=True), PRACTICE_STEPS))
+            return super().train_batches()
+        return map(self._labelled, islice(self.covering(targeted, shuffle=True), IMITATION_STEPS))
 
     def _around_items(self, items: Tensor) -> Batch:
         """A typed graph's items, and its model's rows, count within one type."""
@@ -102,8 +102,8 @@ class NeighbourSampler(Neighbourhoods, WholeGraph):
 
 class NeighbourLinkSampler(Neighbourhoods, LinkSampler):
     def covering(self, items: Tensor, shuffle: bool = False) -> Iterator[Batch]:
-        for own in self.in_batches(items, shuffle):
-            yield self._around_pairs(self.data.edge_label_index[:, own], own)
+        for chunk in self.in_batches(items, shuffle):
+            yield self._around_pairs(self.data.edge_label_index[:, chunk], chunk)
 
     def exactly(self, items: Tensor | None, by_layers: bool) -> Iterator[Batch]:
         whole = self.all_at_once(by_layers)
@@ -114,20 +114,23 @@ class NeighbourLinkSampler(Neighbourhoods, LinkSampler):
 
     def everything(self, shuffle: bool = False, of_pairs: bool = False) -> Iterator[Batch]:
         return (
-            self._of_rows(own, of_pairs) for own in self.in_batches(self.unpruned.items, shuffle)
+            self._of_rows(chunk, of_pairs)
+            for chunk in self.in_batches(self.unpruned.items, shuffle)
         )
 
     def some_rows(self, of_pairs: bool = False) -> Iterator[Batch]:
-        return (self._of_rows(own.unique(), of_pairs) for own in self.a_few_batches(self.num_rows))
+        return (
+            self._of_rows(chunk.unique(), of_pairs) for chunk in self.a_few_batches(self.num_rows)
+        )
 
-    def practice(self) -> Iterator[Batch]:
-        return (lesson.batch for lesson in islice(self.lessons(), PRACTICE_STEPS))
+    def imitation_batches(self) -> Iterator[Batch]:
+        return (labelled.batch for labelled in islice(self.train_batches(), IMITATION_STEPS))
 
-    def lessons(self, targeted: Tensor | None = None) -> Iterator[Lesson]:
+    def train_batches(self, targeted: Tensor | None = None) -> Iterator[LabelledBatch]:
         """A batch's links are hidden from its messages, so it must leave most of them."""
         links = torch.arange(len(self.train_items))
         fewest = min(len(links), math.ceil(1 / HIDDEN_SHARE))
-        return map(self._lesson_on, self.in_batches(links, shuffle=True, fewest=fewest))
+        return map(self._labelled_links, self.in_batches(links, shuffle=True, fewest=fewest))
 
     def _without(self, links: Tensor, pairs: Tensor) -> Batch:
         return self._around_pairs(pairs, torch.arange(pairs.size(1)), hidden=links)

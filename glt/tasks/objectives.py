@@ -24,7 +24,7 @@ class Objective(ABC):
     scaling: Tensor | None = None  # [2, outputs]: a prediction is output * scaling[1] + scaling[0]
 
     def __init__(self, dataset: Dataset, seed: int, settings: Training) -> None:
-        self.taught, self.settings = taught_labels(dataset, seed), settings
+        self.train_y, self.settings = train_labels(dataset, seed), settings
         self.num_outputs = dataset.num_outputs
 
     @classmethod
@@ -64,8 +64,8 @@ class Objective(ABC):
         return dataset.target
 
     @abstractmethod
-    def loss(self, outputs: Tensor, y: Tensor, taught: Tensor) -> Tensor:
-        """Over the rows where `taught` is true."""
+    def loss(self, outputs: Tensor, y: Tensor, in_loss: Tensor) -> Tensor:
+        """Over the rows where `in_loss` is true."""
 
     @abstractmethod
     def constant_guess(self) -> Tensor:
@@ -98,7 +98,7 @@ class Objective(ABC):
         return score(self.settings.metric, predictions, y, self.settings.positive_class)
 
 
-def taught_labels(dataset: Dataset, seed: int) -> Tensor:
+def train_labels(dataset: Dataset, seed: int) -> Tensor:
     data = dataset.split(seed)
     return data.y[data.train_mask]
 
@@ -113,7 +113,7 @@ class Classes(Objective):
 
     @classmethod
     def defaults(cls, dataset: Dataset, given: dict[str, Any]) -> dict[str, Any]:
-        counts = taught_labels(dataset, seed=0).bincount(minlength=dataset.num_outputs)
+        counts = train_labels(dataset, seed=0).bincount(minlength=dataset.num_outputs)
         two, dominated = len(counts) == 2, counts.max() > DOMINANT_SHARE * counts.sum()
         if dataset.many_graphs and dataset.level == "node":  # as LRGB is scored
             metric = "macro-f1"
@@ -148,14 +148,14 @@ class Classes(Objective):
         """As scikit-learn's "balanced"."""
         if not self.settings.class_weight:
             return None
-        counts = self.taught.bincount(minlength=self.num_outputs)
-        return len(self.taught) / (counts.count_nonzero() * counts.clamp(min=1))
+        counts = self.train_y.bincount(minlength=self.num_outputs)
+        return len(self.train_y) / (counts.count_nonzero() * counts.clamp(min=1))
 
-    def loss(self, outputs: Tensor, y: Tensor, taught: Tensor) -> Tensor:
+    def loss(self, outputs: Tensor, y: Tensor, in_loss: Tensor) -> Tensor:
         weights = self.class_weights
         if weights is not None:  # a model may have more outputs than there are classes
             weights = F.pad(weights.to(outputs), (0, outputs.size(1) - len(weights)))
-        return F.cross_entropy(outputs, y.where(taught, -100), weights)
+        return F.cross_entropy(outputs, y.where(in_loss, -100), weights)
 
     def comparable(self, outputs: Tensor) -> Tensor:
         return outputs - outputs.mean(dim=1, keepdim=True)
@@ -179,7 +179,7 @@ class Classes(Objective):
         return (scale * logits + shift).detach().softmax(dim=1).multinomial(count, True).T
 
     def constant_guess(self) -> Tensor:
-        return self.taught.bincount(minlength=self.num_outputs).float().log1p()
+        return self.train_y.bincount(minlength=self.num_outputs).float().log1p()
 
 
 class MultiLabel(Objective):
@@ -193,8 +193,8 @@ class MultiLabel(Objective):
     def describe(dataset: Dataset) -> str:
         return f"multi-label, {dataset.num_outputs:,} yes/no labels{missing_cells(dataset)}"
 
-    def loss(self, outputs: Tensor, y: Tensor, taught: Tensor) -> Tensor:
-        cells = taught[:, None] & ~y.isnan()
+    def loss(self, outputs: Tensor, y: Tensor, in_loss: Tensor) -> Tensor:
+        cells = in_loss[:, None] & ~y.isnan()
         odds = self._odds_against.to(y).expand_as(y)[cells] if self.settings.class_weight else None
         return F.binary_cross_entropy_with_logits(outputs[cells], y[cells], pos_weight=odds)
 
@@ -203,7 +203,7 @@ class MultiLabel(Objective):
 
     @cached_property
     def _odds_against(self) -> Tensor:
-        no, yes = ((self.taught == label).sum(dim=0).clamp(min=1) for label in (0, 1))
+        no, yes = ((self.train_y == label).sum(dim=0).clamp(min=1) for label in (0, 1))
         return no / yes
 
     def constant_guess(self) -> Tensor:
@@ -217,12 +217,12 @@ class Regression(Objective):
         super().__init__(dataset, seed, settings)
         if settings.target_scaling == "on":
             centre = self.constant_guess()
-            spread = (self.taught - centre).double().abs().nanmean(dim=0).float()
+            spread = (self.train_y - centre).double().abs().nanmean(dim=0).float()
             self.scaling = torch.stack([centre, spread.where(spread > 0, 1)])
 
     @classmethod
     def defaults(cls, dataset: Dataset, given: dict[str, Any]) -> dict[str, Any]:
-        y = taught_labels(dataset, seed=0).double()
+        y = train_labels(dataset, seed=0).double()
         mean = y.nanmean(dim=0)
         spread = (y - mean).square().nanmean(dim=0).sqrt()
         standard = ((spread > 0.5) & (spread < 2) & (mean.abs() < spread / 2)).all()
@@ -243,8 +243,8 @@ class Regression(Objective):
         targets = "a target" if y.size(1) == 1 else f"{y.size(1):,} targets"
         return f"regression, {targets} from {low:,.6g} to {high:,.6g}{missing_cells(dataset)}"
 
-    def loss(self, outputs: Tensor, y: Tensor, taught: Tensor) -> Tensor:
-        cells = taught[:, None] & ~y.isnan()
+    def loss(self, outputs: Tensor, y: Tensor, in_loss: Tensor) -> Tensor:
+        cells = in_loss[:, None] & ~y.isnan()
         return F.l1_loss(outputs[cells], self.comparable(y)[cells])
 
     def comparable(self, outputs: Tensor) -> Tensor:
@@ -254,7 +254,7 @@ class Regression(Objective):
         return (outputs - shift) / scale
 
     def constant_guess(self) -> Tensor:
-        return self.taught.nanmedian(dim=0).values.nan_to_num()
+        return self.train_y.nanmedian(dim=0).values.nan_to_num()
 
 
 OBJECTIVES: dict[str, type[Objective]] = {

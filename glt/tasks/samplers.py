@@ -62,25 +62,25 @@ class Batch:
         return outputs if self.rows is None else outputs[self.rows]
 
 
-class Lesson(NamedTuple):
+class LabelledBatch(NamedTuple):
     """One step of training."""
 
     batch: Batch
     y: Tensor  # for each of the batch's items
-    taught: Tensor  # a bool for each: does its label count?
+    in_loss: Tensor  # a bool for each: does its label count?
 
 
-def with_half_the_labels_shown(lesson: Lesson) -> Lesson:
+def with_half_the_labels_shown(labelled: LabelledBatch) -> LabelledBatch:
     """For a model that reads labels, which would otherwise learn to copy them."""
-    graph, taught = lesson.batch.graph, lesson.taught
-    shown = taught & (torch.rand(len(taught), device=taught.device) < 0.5)
-    shown[taught.byte().argmax()] = False
-    rows = slice(None) if lesson.batch.rows is None else lesson.batch.rows
+    graph, in_loss = labelled.batch.graph, labelled.in_loss
+    shown = in_loss & (torch.rand(len(in_loss), device=in_loss.device) < 0.5)
+    shown[in_loss.byte().argmax()] = False
+    rows = slice(None) if labelled.batch.rows is None else labelled.batch.rows
     known = graph.train_mask.clone()
     known[rows] = shown
     y = graph.y.masked_fill(~known.view(-1, *[1] * (graph.y.dim() - 1)), -1)
     graph = copy.copy(graph).update({"y": y, "train_mask": known})
-    return Lesson(replace(lesson.batch, graph=graph), lesson.y, taught & ~shown)
+    return LabelledBatch(replace(labelled.batch, graph=graph), labelled.y, in_loss & ~shown)
 
 
 class Sampler(ABC):
@@ -135,17 +135,19 @@ class Sampler(ABC):
         """An epoch for a loss that every row of the output has."""
         return self.everything(shuffle=True)
 
-    def practice(self) -> Iterator[Batch]:
+    def imitation_batches(self) -> Iterator[Batch]:
         """An epoch on which to imitate another model. It needs no labels."""
         return self.some_rows()
 
-    def lessons(self, targeted: Tensor | None = None) -> Iterator[Lesson]:
+    def train_batches(self, targeted: Tensor | None = None) -> Iterator[LabelledBatch]:
         """One epoch. A pruner may have other items than the training ones `targeted`."""
-        return map(self._lesson, self.covering(self.train_items, shuffle=True))
+        return map(self._labelled, self.covering(self.train_items, shuffle=True))
 
-    def _lesson(self, batch: Batch) -> Lesson:
+    def _labelled(self, batch: Batch) -> LabelledBatch:
         items, device = batch.items.to(self.data.y.device), batch.items.device
-        return Lesson(batch, self.data.y[items].to(device), self.data.train_mask[items].to(device))
+        return LabelledBatch(
+            batch, self.data.y[items].to(device), self.data.train_mask[items].to(device)
+        )
 
 
 class WholeGraph(Sampler):

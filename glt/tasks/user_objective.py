@@ -14,7 +14,7 @@ from glt.tasks.objectives import Objective
 Measure = Callable[[Tensor, Tensor], Any]
 
 
-class OwnObjective(Objective):
+class UserObjective(Objective):
     def __init__(
         self,
         usual: Objective,
@@ -23,22 +23,22 @@ class OwnObjective(Objective):
         as_given: Callable[[Tensor, Tensor], tuple[Tensor, Tensor]],
     ) -> None:
         vars(self).update(vars(usual))
-        self.usual, self.own_loss, self.own_metric, self.as_given = usual, loss, metric, as_given
+        self.usual, self.user_loss, self.user_metric, self.as_given = usual, loss, metric, as_given
 
-    def loss(self, outputs: Tensor, y: Tensor, taught: Tensor) -> Tensor:
-        if self.own_loss is None:
-            return self.usual.loss(outputs, y, taught)
+    def loss(self, outputs: Tensor, y: Tensor, in_loss: Tensor) -> Tensor:
+        if self.user_loss is None:
+            return self.usual.loss(outputs, y, in_loss)
         loss = _called(
-            "loss", self.own_loss, *self.as_given(self.in_units(outputs[taught]), y[taught])
+            "loss", self.user_loss, *self.as_given(self.in_units(outputs[in_loss]), y[in_loss])
         )
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise GltError("loss(outputs, y) must return one number, as a tensor. Take its mean.")
         return loss.reshape(())
 
     def score(self, predictions: Tensor, y: Tensor) -> Tensor:
-        if self.own_metric is None:
+        if self.user_metric is None:
             return self.usual.score(predictions, y)
-        score = _called("metric", self.own_metric, *self.as_given(predictions.cpu(), y.cpu()))
+        score = _called("metric", self.user_metric, *self.as_given(predictions.cpu(), y.cpu()))
         try:
             return torch.tensor(float(score), dtype=torch.float64, device=predictions.device)
         except (TypeError, ValueError, RuntimeError):
@@ -46,7 +46,7 @@ class OwnObjective(Objective):
 
     @property
     def sign(self) -> int:
-        return self.usual.sign if self.own_metric is None else 1
+        return self.usual.sign if self.user_metric is None else 1
 
     def comparable(self, outputs: Tensor) -> Tensor:
         return self.usual.comparable(outputs)

@@ -13,11 +13,11 @@ from glt.graphs.attributes import map_tensors
 
 
 def compacted(
-    module: Module, shortcuts: tuple[str, ...], own_graph: tuple[Any, ...] = ()
+    module: Module, shortcuts: tuple[str, ...], default_graph: tuple[Any, ...] = ()
 ) -> Module:
-    """`own_graph` follows `x` in a call that gives nothing else."""
+    """`default_graph` follows `x` in a call that gives nothing else."""
     module = uncompiled(module)  # torch.compile would trace past the shortcuts
-    inputs = _Inputs(module, shortcuts, own_graph)
+    inputs = _Inputs(module, shortcuts, default_graph)
     module.register_forward_pre_hook(inputs, with_kwargs=True)
     module.register_forward_hook(inputs.after_forward)
     if callable(getattr(type(module), "encode", None)) and type(module).forward is Module.forward:
@@ -32,9 +32,9 @@ def _encode(inputs: "_Inputs", module: Module, encode: Any, *args: Any, **keywor
 
 class _Inputs:
     def __init__(
-        self, module: Module, shortcuts: tuple[str, ...], own_graph: tuple[Any, ...]
+        self, module: Module, shortcuts: tuple[str, ...], default_graph: tuple[Any, ...]
     ) -> None:
-        self.fast, self.own_graph = None, own_graph
+        self.fast, self.default_graph = None, default_graph
         if shortcuts:
             from glt.accel.shortcuts import InferenceShortcuts
 
@@ -46,9 +46,9 @@ class _Inputs:
         )
 
     def __call__(self, module: Module, args: Any, keywords: Any) -> Any:
-        if self.own_graph and len(args) + len(keywords) == 1:
+        if self.default_graph and len(args) + len(keywords) == 1:
             x = torch.as_tensor(args[0] if args else keywords["x"])
-            nodes, *graph = self.own_graph
+            nodes, *graph = self.default_graph
             if x.shape[:1] != (nodes,):
                 raise GltError(f"x is {list(x.shape)}, but the ticket's graph has {nodes:,} nodes.")
             args, keywords = (x, *(part.to(x.device) for part in graph)), {}

@@ -51,7 +51,7 @@ def latencies(trial: Trial, models: list[tuple[Module, Tensor]]) -> list[float]:
         batches = list(islice(sampler.everything(), MOST_BATCHES))
         scale = 1000 * sampler.num_rows / sum(len(batch.items) for batch in batches)
         calls: list[Any] = [
-            (*map_tensors(as_stored, trial.spec.call.arguments(own)), own) for own in batches
+            (*map_tensors(as_stored, trial.spec.call.arguments(one)), one) for one in batches
         ]
 
         def milliseconds() -> float:
@@ -88,4 +88,4 @@ def _in_turns(timers: list[Callable[[], float]]) -> list[float]:
     turns, end = [list(map(warm, timers))], time.perf_counter() + SECONDS * len(timers)
     while max(turns[0]) < LONG_MS and (len(turns) < FEWEST_TURNS or time.perf_counter() < end):
         turns.append(list(map(warm, timers)))
-    return [round(statistics.median(own), 4) for own in zip(*turns, strict=True)]
+    return [round(statistics.median(times), 4) for times in zip(*turns, strict=True)]

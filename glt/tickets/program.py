@@ -132,12 +132,12 @@ def _allow_single_items(program: Any) -> None:
 def _where(error: Exception) -> str:
     """The innermost step of the user's own code."""
     frames = traceback.extract_tb(error.__traceback__)
-    own = [
+    users = [
         f
         for f in frames[1:]
         if f.line and not f.filename.startswith((sys.prefix, sys.base_prefix, PACKAGE))
     ]
-    return f", in `{own[-1].line}`" if own else ""
+    return f", in `{users[-1].line}`" if users else ""
 
 
 def _without_data(module: Module, graphs: list[Any]) -> tuple[Module, list[Any]]:

@@ -23,7 +23,7 @@ from glt.models.calling import output_key
 IS_SCALED = ContextVar("is_scaled", default=False)
 
 
-def in_own_units(
+def in_user_units(
     module: Module, features: Tensor | None, targets: Tensor | None, target_type: Any
 ) -> Module:
     """Each of `features` and `targets` is None, or the `[shift, scale]` that training used."""

@@ -34,14 +34,14 @@ def sparsified(
         )
     arcs = pairing_of(graph).arcs_of(rule(graph, result["graph_sparsity"]))
     if schema:
-        own = arcs_by_relation(graph).items()
+        part = arcs_by_relation(graph).items()
         return new.edge_subgraph(
-            {r: arcs[places].to(new[r].edge_index.device) for r, places in own}
+            {r: arcs[places].to(new[r].edge_index.device) for r, places in part}
         )
     arcs = arcs.to(new.edge_index.device)
     if isinstance(new, Batch):  # which records where each graph's arcs lie
         graphs = new.to_data_list()
-        kept = arcs.split([own.num_edges for own in graphs])
+        kept = arcs.split([part.num_edges for part in graphs])
         return Batch.from_data_list(list(map(Data.edge_subgraph, graphs, kept)))
     return new.edge_subgraph(arcs)
 

@@ -26,7 +26,7 @@ from glt.tasks.choice import task_for
 from glt.tickets.compact import compacted
 from glt.tickets.export import write_export, write_files
 from glt.tickets.program import as_program
-from glt.tickets.scaling import in_own_units
+from glt.tickets.scaling import in_user_units
 from glt.tickets.sparsify import sparsified
 from glt.training.model_source import ModelLike, ModelSource
 from glt.training.model_spec import ModelSpec
@@ -78,8 +78,8 @@ class Ticket:
         data = keep_arcs(self._task.data, self.arc_mask)
         if self.config.get("x_as_given"):
             data.x = data[GIVEN_X]
-        elif self.dataset.own_x is not None:
-            data.x = self.dataset.own_x.float()
+        elif self.dataset.raw_x is not None:
+            data.x = self.dataset.raw_x.float()
         return for_user_code(self._task.for_users(data))
 
     @property
@@ -106,21 +106,21 @@ class Ticket:
             module = source.instantiate(self._task, self._settings)
         if has_lazy_layers(module):  # only then is a probe worth its time
             module = ModelSpec.create(source, self._task, self._settings, self.seed).module
-        return self._in_own_units(self.narrowing.masked(self._trained(source, module)))
+        return self._in_user_units(self.narrowing.masked(self._trained(source, module)))
 
     def narrow(self, model: ModelLike | None = None) -> Module:
         """That model without the hidden units that are gone, still in stock PyG."""
-        return self._in_own_units(self._narrow(model).module)
+        return self._in_user_units(self._narrow(model).module)
 
     def compact(self, model: ModelLike | None = None) -> Module:
         """The narrow model on glt's shortcuts. It is called as the original is, on any graph."""
         narrow, data = self._narrow(model), keep_arcs(self._task.data, self.arc_mask)
-        own_graph: tuple[Any, ...] = ()
+        default_graph: tuple[Any, ...] = ()
         shortcuts = safe_shortcuts(narrow)
         if narrow.built_in and not (self._task.holds_out_graphs or schema_of(data)):
             weights = [data.edge_weight] if "edge_weight" in narrow.call.inputs else []
-            own_graph = (data.num_nodes, data.edge_index, *weights)
-        return compacted(self._in_own_units(narrow.module), shortcuts, own_graph)
+            default_graph = (data.num_nodes, data.edge_index, *weights)
+        return compacted(self._in_user_units(narrow.module), shortcuts, default_graph)
 
     def sparsify(self, graph: Any, pruner: Any = None) -> Any:
         """A copy of a `Data` or `HeteroData`, without the edges that the ticket's rule removes."""
@@ -153,11 +153,11 @@ class Ticket:
     def _is_compressed(self) -> bool:
         return "units" in self.result
 
-    def _in_own_units(self, module: Module) -> Module:
+    def _in_user_units(self, module: Module) -> Module:
         scaling = None if self.config.get("x_as_given") else self.dataset.scaling
         if self._is_compressed and isinstance(self._task.output_key, str):
             module.register_forward_hook(partial(_only, self._task.output_key))
-        return in_own_units(module, scaling, self.target_scaling, self._task.output_key).eval()
+        return in_user_units(module, scaling, self.target_scaling, self._task.output_key).eval()
 
     def export(
         self, out: str | Path, overwrite: bool = False, model: ModelLike | None = None
@@ -185,7 +185,7 @@ class Ticket:
                 raise GltError(self._program)
             return self._program.numpy().tobytes()
         narrow = self._narrow(model)
-        return as_program(narrow.with_module(self._in_own_units(narrow.module)))
+        return as_program(narrow.with_module(self._in_user_units(narrow.module)))
 
 
 def _only(node_type: str, _: Module, __: Any, outputs: Any) -> Any:

@@ -19,7 +19,9 @@ class Cost(NamedTuple):
     per_arc: Tensor  # for each relation
     self_loops: int
     rows: dict[str, int]  # for a weight that is applied once a graph, or to one type's nodes
-    own_sums: Sequence[Callable[[Tensor, int], int]]  # of the modules that sum outside PyG's layers
+    further_sums: Sequence[
+        Callable[[Tensor, int], int]
+    ]  # of the modules that sum outside PyG's layers
 
     def macs(self, weight_masks: dict[str, Tensor], data: Any, arcs: Tensor) -> int:
         """`arcs` masks those that survive and are no self-loops."""
@@ -28,8 +30,8 @@ class Cost(NamedTuple):
             for name, mask in weight_masks.items()
         )
         messages = round(float(self.per_arc @ _count_arcs(data, arcs).double())) + self.self_loops
-        own = sum(count(data.edge_index[:, arcs], self.nodes) for count in self.own_sums)
-        return products + messages + own
+        further = sum(count(data.edge_index[:, arcs], self.nodes) for count in self.further_sums)
+        return products + messages + further
 
 
 def relations_of(data: Any) -> Tensor:
@@ -101,5 +103,5 @@ def measure(spec: ModelSpec) -> Cost:
     Messages(module).begin(batch, count)
     with seeded(0):
         call(module, batch)
-    own_sums = [part.own_macs for part in names if isinstance(part, DRew)]
-    return Cost(data.num_nodes, per_arc, self_loops, rows, own_sums)
+    further_sums = [part.further_macs for part in names if isinstance(part, DRew)]
+    return Cost(data.num_nodes, per_arc, self_loops, rows, further_sums)

@@ -15,7 +15,7 @@ from glt.graphs.masks import Masks, Tensors
 from glt.tasks.base import Task
 from glt.tasks.objectives import Objective
 from glt.training.model_spec import ModelSpec
-from glt.training.user_training import OwnTraining
+from glt.training.user_training import UserTraining
 
 Loss = Callable[[Tensor], Tensor]  # from the model's whole output to one number
 
@@ -52,7 +52,7 @@ class Recipe:
     # Or a loss of some rows of the output, and their numbers, to learn on every row.
     loss: Callable[[Tensor, Tensor], Tensor] | None = None
     validate: bool = True  # keep the best validation epoch; otherwise the last
-    own: OwnTraining = OwnTraining()  # its optimizer and scheduler replace Adam, and its fit all
+    user: UserTraining = UserTraining()  # its optimizer and scheduler replace Adam, and its fit all
     val_data: Data | None = None  # the pruned graph to validate on, if it is not the one trained on
     on_step: Callable[[TrainingStep], bool | None] | None = None  # True ends the training
     soft_edges: bool = False  # for that hook

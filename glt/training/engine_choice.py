@@ -10,7 +10,7 @@ from glt.graphs.features import count_non_zeros
 from glt.settings import Training
 from glt.tasks.base import Task
 from glt.training.engine import Engine
-from glt.training.user_training import OwnTraining
+from glt.training.user_training import UserTraining
 
 # By module and class, so that an engine is imported only when it is used.
 ENGINES = {"sparse": "fused_engine.FusedEngine", "torch": "torch_engine.TorchEngine"}
@@ -21,10 +21,10 @@ def engine_named(name: str) -> type[Engine]:
     return getattr(import_module(f"glt.training.{module}"), engine)
 
 
-def choose_engine(built_in: str | None, task: Task, settings: Training, own: OwnTraining) -> str:
+def choose_engine(built_in: str | None, task: Task, settings: Training, user: UserTraining) -> str:
     _check_device(settings.device)
     is_the_gcn = built_in in ("gcn", "ugs-gcn") and (settings.layers, settings.device) == (2, "cpu")
-    is_usual = own == OwnTraining() and not (
+    is_usual = user == UserTraining() and not (
         settings.as_written or settings.inductive or settings.fanout
     )
     fits = is_the_gcn and is_usual and task.classifies_nodes

@@ -23,7 +23,7 @@ HOPS = 3
 MIXER = 0x2545F4914F6CDD1D
 
 
-class Graph(NamedTuple):
+class ColouredGraph(NamedTuple):
     colours: Tensor  # of each node's features
     arcs: Tensor
 
@@ -60,7 +60,7 @@ def checked_fit(fit: Callable[..., Any], unpruned: Callable[[], Any]) -> Callabl
     return checked
 
 
-def _is_unpruned(given: Graph, whole: Any, ticket: Graph) -> bool:
+def _is_unpruned(given: ColouredGraph, whole: Any, ticket: ColouredGraph) -> bool:
     """All its arcs are the whole graph's, so none was added, and some are not the ticket's."""
     by_number = len(given.colours) == len(whole.colours)
     if by_number and len(ticket.colours) < len(whole.colours) and given.arcs.equal(whole.arcs):
@@ -74,7 +74,7 @@ def _is_unpruned(given: Graph, whole: Any, ticket: Graph) -> bool:
     )
 
 
-def _arc_colours(graph: Graph) -> Iterator[Tensor]:
+def _arc_colours(graph: ColouredGraph) -> Iterator[Tensor]:
     source, target = graph.arcs[:, graph.arcs[0] != graph.arcs[1]]
 
     def of_arcs(nodes: Tensor) -> Tensor:
@@ -92,15 +92,17 @@ def _mixed(numbers: Tensor) -> Tensor:
     return (numbers ^ (numbers >> 29)) * MIXER
 
 
-def _graph_in(values: list[Any]) -> Graph | None:
+def _graph_in(values: list[Any]) -> ColouredGraph | None:
     """Among the arguments of a call, with a heterogeneous graph's types in one numbering."""
     if isinstance(data := next(iter(values), None), Data | HeteroData):
         values = [
             data.collect(key, True) if isinstance(data, HeteroData) else data.get(key)
             for key in ("x", "edge_index")
         ]
-    dicts = [own if isinstance(own, Mapping) else {("", "", ""): own} for own in values[1:]]
-    relations = next((own for own in dicts if own and all(map(_is_arcs, own.values()))), None)
+    dicts = [value if isinstance(value, Mapping) else {("", "", ""): value} for value in values[1:]]
+    relations = next(
+        (value for value in dicts if value and all(map(_is_arcs, value.values()))), None
+    )
     if relations is None:
         return None
     features = values[0] if isinstance(values[0], Mapping) else {"": values[0]}
@@ -114,10 +116,10 @@ def _graph_in(values: list[Any]) -> Graph | None:
     if not all(end in starts for relation in relations for end in relation[::2]):
         return None
     ends = [
-        own.cpu() + torch.tensor([[starts[r[0]]], [starts[r[-1]]]])
-        for r, own in sorted(relations.items())
+        value.cpu() + torch.tensor([[starts[r[0]]], [starts[r[-1]]]])
+        for r, value in sorted(relations.items())
     ]
-    graph = Graph(torch.cat(colours), torch.cat(ends, dim=1))
+    graph = ColouredGraph(torch.cat(colours), torch.cat(ends, dim=1))
     return graph if (graph.arcs < len(graph.colours)).all() else None
 
 

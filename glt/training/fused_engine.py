@@ -12,7 +12,7 @@ from glt.accel.fused import at_senders, graph
 from glt.accel.fused.adam import step_number
 from glt.accel.fused.features import as_rows
 from glt.accel.fused.machine import Array, torch_threads
-from glt.accel.fused.network import Network
+from glt.accel.fused.network import FusedGCN
 from glt.accel.fused.output import cross_entropy
 from glt.accel.fused.packing import unpack
 from glt.accel.optional import SHORTCUTS, available
@@ -74,7 +74,7 @@ class FusedEngine(Engine):
     @torch_threads()
     def predict(self, state: Tensors, edge_mask: Tensor) -> Tensor:
         masks = Masks(edge_mask, {name: weight.bool() for name, weight in state.items()})
-        network = Network(self.x, self.arcs, self.norm, state, masks, self.nobody, ~self.nobody)
+        network = FusedGCN(self.x, self.arcs, self.norm, state, masks, self.nobody, ~self.nobody)
         network.forward()
         return torch.from_numpy(network.scored_logits())
 
@@ -98,8 +98,8 @@ class FusedEngine(Engine):
 
         return at
 
-    def _differentiable(self, state: Tensors, masks: Masks) -> Network:
-        return Network(
+    def _differentiable(self, state: Tensors, masks: Masks) -> FusedGCN:
+        return FusedGCN(
             *(self.x, self.arcs, self.norm, state, masks._replace(edges=masks.edges.bool())),
             *(~self.nobody, self.nobody),
             soft_edges=masks.edges.float(),
@@ -107,9 +107,9 @@ class FusedEngine(Engine):
         )
 
     @torch.enable_grad()
-    def _backward(self, network: Network, loss: Loss) -> Tensor:
+    def _backward(self, network: FusedGCN, loss: Loss) -> Tensor:
         network.forward()
-        logits = torch.from_numpy(network.taught_logits()).requires_grad_()
+        logits = torch.from_numpy(network.train_logits()).requires_grad_()
         (error,) = torch.autograd.grad(loss(logits), logits)
         network.backward(error.contiguous().numpy())
         return torch.from_numpy(network.edge_gradient()[: network.num_edges])
@@ -127,16 +127,16 @@ class FusedEngine(Engine):
         recipe: Recipe,
         soft_edges: Tensor | None = None,
         soft_weights: Tensors | None = None,
-    ) -> Network:
-        taught = np.asarray(self._targets(recipe).any(axis=1))
+    ) -> FusedGCN:
+        in_loss = np.asarray(self._targets(recipe).any(axis=1))
         scored = self.val_mask if recipe.validate else self.nobody
-        return Network(
-            self.x, self.arcs, self.norm, start, masks, taught, scored, soft_edges, soft_weights
+        return FusedGCN(
+            self.x, self.arcs, self.norm, start, masks, in_loss, scored, soft_edges, soft_weights
         )
 
     def _train(
         self,
-        network: Network,
+        network: FusedGCN,
         recipe: Recipe,
         watched: list[Array],
         edge_l1: float | None = None,
@@ -144,13 +144,13 @@ class FusedEngine(Engine):
     ) -> tuple[list[Array], float]:
         """The `watched` arrays as they were at the chosen epoch, and its validation score."""
         keys = np.random.default_rng(recipe.seed).integers(2**62, size=recipe.epochs + 1).tolist()
-        targets = self._targets(recipe)[network.field.taught]
+        targets = self._targets(recipe)[network.field.in_loss]
         targets /= targets.sum()
         best, best_score, best_epoch = watched, math.nan, 0
         network.forward(self.dropout, keys[0])
         for epoch in range(1, recipe.epochs + 1):
             step = step_number(epoch, recipe.lr, recipe.weight_decay)
-            loss, error = cross_entropy(network.taught_logits(), targets)
+            loss, error = cross_entropy(network.train_logits(), targets)
             if not math.isfinite(loss):
                 raise diverged(recipe)
             network.backward(error, step, weight_l1)

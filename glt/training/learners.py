@@ -21,13 +21,13 @@ class Weights:
     is_done = False
 
     def __init__(self, net: BoundModel, masks: Tensors, recipe: Recipe) -> None:
-        self.net, own = net, recipe.own
+        self.net, user = net, recipe.user
         named = dict(net.module.named_parameters())
         self.masked = [(named[k], m.to(named[k])) for k, m in masks.items() if not m.all()]
         learned = [weight for weight in named.values() if weight.requires_grad]
-        self.is_own = own.optimizer is not None
-        self.optimizer = _made("optimizer", own.optimizer, learned) or _adam(learned, recipe)
-        self.scheduler = _made("scheduler", own.scheduler, self.optimizer)
+        self.is_users = user.optimizer is not None
+        self.optimizer = _made("optimizer", user.optimizer, learned) or _adam(learned, recipe)
+        self.scheduler = _made("scheduler", user.scheduler, self.optimizer)
 
     def watched(self) -> Tensors:
         return self.net.module.state_dict()
@@ -42,7 +42,7 @@ class Weights:
                     weight.grad = weight.grad.to_dense().mul_(mask)
             return value.detach()
 
-        if self.is_own and _needs_closure(self.optimizer):
+        if self.is_users and _needs_closure(self.optimizer):
             value = cast(Any, self.optimizer).step(with_gradients)
         else:
             value = with_gradients()
@@ -51,7 +51,7 @@ class Weights:
         return value
 
     def _keep_zeros(self) -> None:
-        for weight, mask in self.masked if self.is_own else ():  # Adam leaves them at zero
+        for weight, mask in self.masked if self.is_users else ():  # Adam leaves them at zero
             weight.data.mul_(mask)
 
     def end_steps(self) -> None:
@@ -166,10 +166,10 @@ class Hooked(Weights):
         if not value.isfinite():  # which the engine reports
             self.is_done = True
             return value
-        weights = {name: own.detach().cpu() for name, own in self.named.items()}
+        weights = {name: weight.detach().cpu() for name, weight in self.named.items()}
         gradients = {
-            name: torch.zeros(own.shape) if own.grad is None else own.grad.to_dense().cpu()
-            for name, own in self.named.items()
+            name: torch.zeros(weight.shape) if weight.grad is None else weight.grad.to_dense().cpu()
+            for name, weight in self.named.items()
         }
         of_edges = None if self.edges is None else self.net.edge_gradient().cpu()[self.alive]
 
@@ -185,8 +185,8 @@ class Hooked(Weights):
 
     @torch.no_grad()
     def _take(self, step: TrainingStep) -> None:
-        for name, own in self.named.items():
-            own.copy_(step.weights[name])
+        for name, parameter in self.named.items():
+            parameter.copy_(step.weights[name])
         for weight, mask in self.masked:
             weight.mul_(mask)
         if self.edges is not None and step.edges is not None:

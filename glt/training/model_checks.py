@@ -125,7 +125,9 @@ def check_fits_in_memory(spec: ModelSpec) -> None:
         return
     batch, nodes = probe.batch, probe.batch.graph.num_nodes
     arcs = torch.arange(batch.graph.num_edges)
-    once, twice = (_kept(spec, own) for own in (batch, batch.keeping(arcs.repeat_interleave(2))))
+    once, twice = (
+        _kept(spec, sample) for sample in (batch, batch.keeping(arcs.repeat_interleave(2)))
+    )
     per_arc = (twice - once) / max(len(arcs), 1)
     kept = (once - per_arc * len(arcs)) / nodes * data.num_nodes + per_arc * data.num_edges
     features = data.x.values().nbytes if data.x.is_sparse_csr else data.x.nbytes

@@ -59,12 +59,12 @@ class ModelSource:
         """A new module on the CPU that has seen no graph. It may still have lazy layers."""
         if self.built_in:
             return task.build(self.built_in, settings)
-        return without_caches(_checked(self._own_module(task)))
+        return without_caches(_checked(self._user_module(task)))
 
     def find_call(self, module: Module, probe: Probe) -> Call:
         return next(possible_calls(module, probe.batch)) if self.built_in else probe.call_of(module)
 
-    def _own_module(self, task: Task) -> Module:
+    def _user_module(self, task: Task) -> Module:
         if isinstance(self.given, Module):
             return self.given
         try:

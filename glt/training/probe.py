@@ -57,8 +57,8 @@ class Probe:
         graph = with_copied_nodes(batch.graph)
         pairs = None if batch.pairs is None else batch.pairs[:, :5]
         if pairs is not None and (schema := schema_of(graph)):
-            own_numbers = pairs - batch.graph.schema.offsets(schema.target, pairs)
-            pairs = own_numbers + schema.offsets(schema.target, pairs)
+            local_numbers = pairs - batch.graph.schema.offsets(schema.target, pairs)
+            pairs = local_numbers + schema.offsets(schema.target, pairs)
         return batch, Batch(graph, torch.zeros(graph.num_edges), batch.items, pairs)
 
     def call_of(self, module: Module) -> Call:
@@ -182,7 +182,7 @@ def small_part(data: Data) -> Data:
     pairing, schema = pairing_of(data), schema_of(data)
     graph = PrunedGraph(data, pairing, torch.ones(pairing.num_edges, dtype=torch.bool))
     counts = data[RELATION].bincount().tolist() if schema else [data.num_edges]
-    seeds = [_some(own).flatten() for own in data.edge_index.split(counts, dim=1)]
+    seeds = [_some(of_relation).flatten() for of_relation in data.edge_index.split(counts, dim=1)]
     items = _some(data.train_mask.nonzero().flatten())
     if "edge_label_index" in data:
         seeds.append(data.edge_label_index[:, items].flatten())

@@ -17,12 +17,12 @@ from glt.system.memory import make_room
 from glt.system.randomness import seeded
 from glt.tasks.base import Task
 from glt.tasks.objectives import Objective
-from glt.tasks.samplers import Batch, Lesson, Sampler, with_half_the_labels_shown
+from glt.tasks.samplers import Batch, LabelledBatch, Sampler, with_half_the_labels_shown
 from glt.training.bound_model import BoundModel, SparseFeatures
 from glt.training.engine import ByRows, Engine, Fitted, Loss, Recipe, diverged, masks_near_one
 from glt.training.learners import Hooked, SoftMasks, Weights
 from glt.training.model_spec import ModelSpec
-from glt.training.user_fit import run_own_fit
+from glt.training.user_fit import run_user_fit
 
 NAN_CHECK_EPOCHS = 50  # reading the loss waits for a GPU, so it is not done every epoch
 
@@ -41,8 +41,8 @@ class TorchEngine(Engine):
         self.features = SparseFeatures(self.data)
 
     def fit(self, start: Tensors, masks: Masks, recipe: Recipe) -> Fitted:
-        if recipe.own.fit:
-            return self._own_fit(start, masks, recipe.own.fit, recipe)
+        if recipe.user.fit:
+            return self._user_fit(start, masks, recipe.user.fit, recipe)
         net = self._bind(start, masks)
         if not recipe.on_step:
             return Fitted(*self._train(net, Weights(net, masks.weights, recipe), recipe))
@@ -108,7 +108,7 @@ class TorchEngine(Engine):
         return spec.bind(sampler, state, masks.weights, self.features, self.settings.device)
 
     @torch.enable_grad()
-    def _own_fit(
+    def _user_fit(
         self, start: Tensors, masks: Masks, fit: Callable[..., object], recipe: Recipe
     ) -> Fitted:
         net = self._bind(start, masks, as_written=True)  # `fit` may use it in any way
@@ -116,7 +116,7 @@ class TorchEngine(Engine):
         if self.spec.call.x_as_given:
             data.x = data[GIVEN_X]
         with seeded(recipe.seed), self.spec.call.eagerly():
-            state = run_own_fit(
+            state = run_user_fit(
                 fit, net.module.train(), masks.weights, self.for_fit(for_user_code(data))
             )
         net = self._bind(state, masks)
@@ -162,18 +162,20 @@ class TorchEngine(Engine):
         def of_every_row(loss: Callable[[Tensor, Tensor], Tensor], batch: Batch) -> Tensor:
             return loss(self._as_given(net(batch)), batch.items.cpu())
 
-        def of_lesson(lesson: Lesson) -> Tensor:
+        def of_labels(labelled: LabelledBatch) -> Tensor:
             if net.call.reads_labels:
-                lesson = with_half_the_labels_shown(lesson)
+                labelled = with_half_the_labels_shown(labelled)
             if recipe.targets is None:
-                return self.objective.loss(net(lesson.batch), lesson.y, lesson.taught)
-            targets = recipe.targets.to(self.home)[lesson.batch.items.to(self.home)].to(self.device)
-            return -(targets * net(lesson.batch).log_softmax(dim=1)).sum() / targets.sum()
+                return self.objective.loss(net(labelled.batch), labelled.y, labelled.in_loss)
+            targets = recipe.targets.to(self.home)[labelled.batch.items.to(self.home)].to(
+                self.device
+            )
+            return -(targets * net(labelled.batch).log_softmax(dim=1)).sum() / targets.sum()
 
         if recipe.loss:
             batches = net.sampler.some_rows(net.call.scores_pairs)
             return (partial(of_every_row, recipe.loss, batch) for batch in batches)
-        return (partial(of_lesson, own) for own in net.sampler.lessons(recipe.targeted))
+        return (partial(of_labels, batch) for batch in net.sampler.train_batches(recipe.targeted))
 
     def _validating(self, net: BoundModel, recipe: Recipe) -> Sampler:
         if recipe.val_data is None:

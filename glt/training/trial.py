@@ -20,12 +20,12 @@ from glt.settings import Training
 from glt.system.randomness import derive_seed, seeded
 from glt.tasks.base import Task
 from glt.tasks.objectives import Objective
-from glt.tasks.user_objective import OwnObjective
+from glt.tasks.user_objective import UserObjective
 from glt.training.bound_model import BoundModel
 from glt.training.engine import Engine, Recipe, diverged
 from glt.training.engine_choice import engine_named
 from glt.training.model_spec import ModelSpec
-from glt.training.user_training import OwnTraining
+from glt.training.user_training import UserTraining
 
 # From a graph and the share of its edges to remove, a mask of those that stay.
 EdgeRule = Callable[[Data, float], Tensor]
@@ -56,7 +56,7 @@ class Trial:
 
     spec: ModelSpec
     task: Task
-    own: OwnTraining = OwnTraining()
+    user: UserTraining = UserTraining()
     edge_rule: EdgeRule | None = None  # prunes the graphs that have new nodes
 
     def with_edge_rule(self, rule: EdgeRule) -> "Trial":
@@ -118,11 +118,11 @@ class Trial:
     @cached_property
     def objective(self) -> Objective:
         usual = self.task.objective(self.task.dataset, self.seed, self.settings)
-        if self.own.loss is None and self.own.metric is None:
+        if self.user.loss is None and self.user.metric is None:
             return usual
         call, turn = self.spec.call, self.task.as_given
-        return OwnObjective(
-            usual, self.own.loss, self.own.metric, lambda rows, y: turn(call.as_returned(rows), y)
+        return UserObjective(
+            usual, self.user.loss, self.user.metric, lambda rows, y: turn(call.as_returned(rows), y)
         )
 
     @cached_property
@@ -146,7 +146,7 @@ class Trial:
 
     def scoring_recipe(self, edges: Tensor) -> Recipe:
         """The same for every ticket of a seed, so that comparisons between them are paired."""
-        return replace(self.recipe(derive_seed(self.seed, "training"), edges), own=self.own)
+        return replace(self.recipe(derive_seed(self.seed, "training"), edges), user=self.user)
 
     def edges_in(self, graph: Subgraph, edges: Tensor) -> Tensor:
         """A mask of the training graph's edges, carried over to a graph that has new nodes.

@@ -14,14 +14,14 @@ from glt.errors import GltError
 from glt.graphs.masks import Tensors
 
 
-def run_own_fit(fit: Callable[..., Any], model: Module, masks: Tensors, data: Any) -> Tensors:
+def run_user_fit(fit: Callable[..., Any], model: Module, masks: Tensors, data: Any) -> Tensors:
     """The state that `fit` returns, or else leaves, on the CPU. `model` is used up."""
     start = copy.deepcopy(model.state_dict())
     pruned = {id(model.get_parameter(name)): ~m for name, m in masks.items() if not m.all()}
     for part in model.modules():
-        own = {name: pruned[id(p)] for name, p in part.named_parameters() if id(p) in pruned}
-        if own:
-            part.register_forward_pre_hook(partial(_zero, own), prepend=True)
+        of_part = {name: pruned[id(p)] for name, p in part.named_parameters() if id(p) in pruned}
+        if of_part:
+            part.register_forward_pre_hook(partial(_zero, of_part), prepend=True)
         # Many a script begins by drawing new weights, which would make it another ticket.
         rewind = partial(part.load_state_dict, copy.deepcopy(part.state_dict()))
         vars(part)["reset_parameters"] = rewind
@@ -49,14 +49,18 @@ def run_own_fit(fit: Callable[..., Any], model: Module, masks: Tensors, data: An
 
 def _state_in(returned: Any, like: Tensors) -> Any:
     """Of a model or a `state_dict` that `fit` returns, alone or among other things."""
-    own = returned.state_dict() if isinstance(returned, Module) else returned
-    if isinstance(own, Mapping) and own.keys() == like.keys():
-        return own
+    content = returned.state_dict() if isinstance(returned, Module) else returned
+    if isinstance(content, Mapping) and content.keys() == like.keys():
+        return content
     if isinstance(returned, Module):
         inner = (part for part in returned.modules() if part.state_dict().keys() == like.keys())
         return _state_in(next(inner, None), like)  # of a wrapper, such as torch.compile's
     parts = (
-        own.values() if isinstance(own, Mapping) else own if isinstance(own, tuple | list) else ()
+        content.values()
+        if isinstance(content, Mapping)
+        else content
+        if isinstance(content, tuple | list)
+        else ()
     )
     found = [state for part in parts if (state := _state_in(part, like)) is not None]
     if any(not state[k].equal(found[0][k]) for state in found for k in like):

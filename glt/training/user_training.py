@@ -21,7 +21,7 @@ REPLACES = {
 }
 
 
-class OwnTraining(NamedTuple):
+class UserTraining(NamedTuple):
     loss: Callable[..., Any] | None = None
     metric: Callable[..., Any] | None = None
     optimizer: Callable[..., Any] | None = None
@@ -45,7 +45,7 @@ class OwnTraining(NamedTuple):
         return {f"{r}_fingerprint": callable_fingerprint(p, source_fingerprint) for r, p in parts}
 
 
-def own_training(options: Mapping[str, Any]) -> OwnTraining:
+def user_training(options: Mapping[str, Any]) -> UserTraining:
     parts = {}
     for role, shape in SHAPES.items():
         part = options.get(role)
@@ -60,9 +60,9 @@ def own_training(options: Mapping[str, Any]) -> OwnTraining:
                 f"{role} is {type(part).__name__}, but must be a function {shape}, or name one as "
                 "my_file.py:name."
             )
-        for other in (key for key in REPLACES.get(role, ()) if options.get(key)):
+        if other := next((key for key in REPLACES.get(role, ()) if options.get(key)), None):
             raise GltError(
                 f"With a {role} of your own, {other} would do nothing. Put it in {role}."
             )
         parts[role] = part
-    return OwnTraining(**parts)
+    return UserTraining(**parts)

@@ -16,7 +16,7 @@ import glt
 from glt.accel.fused import graph as sparse_graph
 from glt.accel.fused.adam import BETA1, NO_STEP, step_number
 from glt.accel.fused.aggregate_first import AggregateFirst
-from glt.accel.fused.network import Network
+from glt.accel.fused.network import FusedGCN
 from glt.accel.fused.output import cross_entropy
 from glt.accel.fused.packing import FIRST, SECOND, unpack
 from glt.accel.optional import SHORTCUTS
@@ -160,14 +160,14 @@ def test_learned_masks_after_several_steps(trial, masks):
 def sparse_network(trial, masks, **soft):
     engine, everyone = trial.engine, np.ones(trial.data.num_nodes, bool)
     taught = trial.data.train_mask.numpy()
-    return Network(
+    return FusedGCN(
         engine.x, engine.arcs, engine.norm, trial.initial, masks, taught, everyone, **soft
     )
 
 
 def backward(network, trial, step=NO_STEP):
     targets = trial.engine.labels[trial.data.train_mask].numpy()
-    loss, error = cross_entropy(network.taught_logits(), targets / len(targets))
+    loss, error = cross_entropy(network.train_logits(), targets / len(targets))
     network.backward(error, step)
     return loss
 

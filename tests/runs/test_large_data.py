@@ -82,8 +82,8 @@ def test_large_features_of_an_npz_are_mapped(monkeypatch, tmp_path):
         monkeypatch.setattr(f"glt.{module}.LARGE", 10_000)
     monkeypatch.setattr(np, "memmap", lambda *a, **k: maps.append(memmap(*a, **k)) or maps[-1])
     dataset = load_dataset(file)
-    assert dataset.data.x.equal(expected.data.x) and dataset.own_x.equal(x)
-    assert {dataset.data.x.data_ptr(), dataset.own_x.data_ptr()} <= {m.ctypes.data for m in maps}
+    assert dataset.data.x.equal(expected.data.x) and dataset.raw_x.equal(x)
+    assert {dataset.data.x.data_ptr(), dataset.raw_x.data_ptr()} <= {m.ctypes.data for m in maps}
 
 
 @pytest.mark.usefixtures("small_arrays_apart")

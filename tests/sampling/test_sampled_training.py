@@ -146,7 +146,7 @@ def test_a_batch_of_links_has_neither_them_nor_a_held_out_link_among_its_message
         trial.bind(trial.spec.module, trial.data, trial.dense.edges).sampler,
     )
     held_out = pair_keys(data.edge_label_index[:, ~data.train_mask], 90)
-    for batch, y, _ in sampler.lessons():
+    for batch, y, _ in sampler.train_batches():
         nodes = batch.blocks.nodes
         messages = pair_keys(nodes[batch.graph.edge_index], 90)
         links = pair_keys(nodes[batch.pairs[:, y.flatten() == 1]], 90)

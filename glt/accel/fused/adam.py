@@ -26,25 +26,25 @@ class Learned(NamedTuple):
     square: Array
 
 
-class Step(NamedTuple):
+class AdamStep(NamedTuple):
     size: float  # lr / (1 − β₁ᵗ)
     root_correction: float  # 1 / √(1 − β₂ᵗ)
     weight_decay: float
 
 
-NO_STEP = Step(0.0, 0.0, 0.0)
+NO_STEP = AdamStep(0.0, 0.0, 0.0)
 
 
 def learned(values: Array) -> Learned:
     return Learned(values, aligned_zeros(*values.shape), aligned_zeros(*values.shape))
 
 
-def step_number(t: int, lr: float, weight_decay: float) -> Step:
-    return Step(lr / (1 - BETA1**t), (1 - BETA2**t) ** -0.5, float(weight_decay))
+def step_number(t: int, lr: float, weight_decay: float) -> AdamStep:
+    return AdamStep(lr / (1 - BETA1**t), (1 - BETA2**t) ** -0.5, float(weight_decay))
 
 
 @inline
-def adam(state: Learned, row: int, gradient: Any, step: Step) -> Any:
+def adam(state: Learned, row: int, gradient: Any, step: AdamStep) -> Any:
     """g += decay·p;  m += (1 − β₁)(g − m);  v = β₂v + (1 − β₂)g²;  p −= size·m / (√v̂ + ε)"""
     value, mean = load(state.values, row), load(state.mean, row)
     gradient = fma(step.weight_decay, value, gradient)
@@ -69,7 +69,7 @@ def update_weights(
     place: Array,
     weights: Learned,
     masks: Learned,
-    step: Step,
+    step: AdamStep,
     weight_l1: float,
     tile_gradient: Array,
     tile: Array,
@@ -95,7 +95,7 @@ def update_weights(
 
 @kernel
 def update_edge_mask(
-    mask: Learned, gradient: Array, step: Step, edge_l1: float, edges: int
+    mask: Learned, gradient: Array, step: AdamStep, edge_l1: float, edges: int
 ) -> None:
     mode = swap_float_mode(FLUSH_DENORMALS)
     for row in range(len(gradient)):

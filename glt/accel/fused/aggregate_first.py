@@ -8,7 +8,7 @@ import numpy as np
 from numba import prange
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from glt.accel.fused.adam import Learned, Step
+from glt.accel.fused.adam import AdamStep, Learned
 from glt.accel.fused.dropout import Dropout
 from glt.accel.fused.features import Rows
 from glt.accel.fused.graph import Field
@@ -24,7 +24,7 @@ from glt.accel.fused.machine import (
     piece_of,
     swap_float_mode,
 )
-from glt.accel.fused.packing import Layout
+from glt.accel.fused.packing import WeightLayout
 
 BATCH = 32  # nodes whose rows of S and P stay in the L1 cache
 
@@ -58,7 +58,7 @@ class AggregateFirst:
         _backward(self.sums, features, self.field, self.work, dropout, *update)
 
     def add_arc_gradients(self, by_arc: Array) -> None:
-        nodes, p = self.field.taught_hidden, self.work.dropped
+        nodes, p = self.field.train_hidden, self.work.dropped
         _add_arc_gradients(self.x, self.w1_by_unit, p, self.adjacency, nodes, by_arc)
 
 
@@ -92,8 +92,8 @@ def _backward_block(block: int, sums: Array, features: int, field: Field, work: 
     p, d_tile = work.dropped[block], work.tile_gradients[block % len(work.tile_gradients)]
     for f in range(features):
         store(d_tile, f, zeros())
-    for first in range(0, len(field.taught_hidden), BATCH):
-        nodes = field.taught_hidden[first : first + BATCH]
+    for first in range(0, len(field.train_hidden), BATCH):
+        nodes = field.train_hidden[first : first + BATCH]
         for f in range(features):
             total = zeros()
             for node in nodes:
@@ -144,10 +144,10 @@ def _backward(
     field: Field,
     work: Work,
     dropout: Dropout,
-    layout: Layout,
+    layout: WeightLayout,
     weights: Learned,
     masks: Learned,
-    step: Step,
+    step: AdamStep,
     weight_l1: float,
 ) -> None:
     threads = len(work.buffers)
@@ -166,6 +166,6 @@ def _add_arc_gradients(
 ) -> None:
     for piece in prange(PIECES):
         mode = swap_float_mode(FLUSH_DENORMALS)
-        own = nodes[piece_of(len(nodes), piece)]
-        _add_arc_gradients_of(x, w1_by_unit, p, adjacency, own, by_arc)
+        share = nodes[piece_of(len(nodes), piece)]
+        _add_arc_gradients_of(x, w1_by_unit, p, adjacency, share, by_arc)
         swap_float_mode(mode)

@@ -37,5 +37,5 @@ def normalise_backward(
         pull[arcs.target[a]] += g * adjacency.values[a]
     for a, g in enumerate(arc_gradients):
         root, through_degree = roots[arcs.source[a]], np.float32(-0.5) * pull[arcs.source[a]]
-        own = root * (g * roots[arcs.target[a]] + root * through_degree)
-        mask_gradient[arcs.edge[a]] += own * arcs.weight[a]
+        direct = root * (g * roots[arcs.target[a]] + root * through_degree)
+        mask_gradient[arcs.edge[a]] += direct * arcs.weight[a]

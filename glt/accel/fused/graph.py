@@ -27,14 +27,14 @@ class Arcs(NamedTuple):
 class Field(NamedTuple):
     """The nodes whose values reach an output that is read. "Taught" ones reach the loss."""
 
-    taught: Array
-    taught_hidden: Array
-    taught_inputs: Array
+    in_loss: Array
+    train_hidden: Array
+    train_inputs: Array
     scored: Array
     scored_hidden: Array
     hidden: Array
     inputs: Array
-    feeds_loss: Array  # bool per node: is it in taught_hidden
+    feeds_loss: Array  # bool per node: is it in train_hidden
     feeds_score: Array
 
 
@@ -71,7 +71,7 @@ def adjacency_of(arcs: Arcs, num_nodes: int) -> Rows:
     return Rows(starts, arcs.source, np.empty_like(arcs.weight))
 
 
-def field_of(arcs: Arcs, taught: Array, scored: Array) -> Field:
+def field_of(arcs: Arcs, in_loss: Array, scored: Array) -> Field:
     """Nodes that take the same branches stand together, which lets the processor predict them.
 
     A graph too large for the cache gains more from going through memory in order.
@@ -87,13 +87,13 @@ def field_of(arcs: Arcs, taught: Array, scored: Array) -> Field:
         found[arcs.source[receivers[arcs.target]]] = True
         return found
 
-    feeds_loss, feeds_score = senders(taught), senders(scored)
+    feeds_loss, feeds_score = senders(in_loss), senders(scored)
     hidden = feeds_loss | feeds_score
     degree = np.bincount(arcs.target)
     return Field(
-        taught=listed(taught),
-        taught_hidden=listed(feeds_loss, degree),
-        taught_inputs=listed(senders(feeds_loss)),
+        in_loss=listed(in_loss),
+        train_hidden=listed(feeds_loss, degree),
+        train_inputs=listed(senders(feeds_loss)),
         scored=listed(scored),
         scored_hidden=listed(feeds_score),
         hidden=listed(hidden, degree, feeds_loss, feeds_score),
@@ -175,13 +175,13 @@ def normalise_backward(
     """
     mask_gradient[:] = 0
     pull = np.zeros_like(roots)
-    for node in field.taught_hidden:
+    for node in field.train_hidden:
         for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
             g, source = arc_gradients[a], arcs.source[a]
             mask_gradient[arcs.edge[a]] += g * roots[source] * roots[node] * arcs.weight[a]
             pull[source] += g * adjacency.values[a]
             pull[node] += g * adjacency.values[a]
-    for node in field.taught_inputs:
+    for node in field.train_inputs:
         through_degree = np.float32(-0.5) * roots[node] * roots[node] * pull[node]
         for a in range(adjacency.starts[node], adjacency.starts[node + 1]):
             mask_gradient[arcs.edge[a]] += through_degree * arcs.weight[a]

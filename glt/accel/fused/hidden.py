@@ -7,14 +7,16 @@ in block order. So the number of threads cannot change a single bit.
 
 from typing import Any, NamedTuple
 
-from glt.accel.fused.adam import Learned, Step, update_weights
+from glt.accel.fused.adam import AdamStep, Learned, update_weights
 from glt.accel.fused.dropout import CHANCE_BITS, Dropout, kept_lanes
 from glt.accel.fused.graph import Field
 from glt.accel.fused.lanes import dot, fma, load, store, where_bit, where_positive, zeros
 from glt.accel.fused.machine import Array, inline, inner
-from glt.accel.fused.packing import Layout
+from glt.accel.fused.packing import WeightLayout
 
-Update = tuple[Layout, Learned, Learned, Step, float]  # the last arguments of `step_block`
+Update = tuple[
+    WeightLayout, Learned, Learned, AdamStep, float
+]  # the last arguments of `step_block`
 
 
 class Work(NamedTuple):
@@ -24,7 +26,7 @@ class Work(NamedTuple):
     dropped: Array  # [block, node, lane]: D = dropout(H), H = relu(Â X W₁); P after a backward pass
     train_parts: Array  # [block, node, class]: D W₂
     eval_parts: Array  # [block, node, class]: H W₂
-    class_gradient: Array  # [rank in taught_hidden, class]: G = ∂/∂(D W₂)
+    class_gradient: Array  # [rank in train_hidden, class]: G = ∂/∂(D W₂)
     tile_gradients: Array  # [thread or block, tile row, lane]; by block if they are the result
     buffers: Array  # [thread, 2, lane]
 
@@ -59,7 +61,7 @@ def second_layer_backward(block: int, field: Field, work: Work, dropout: Dropout
     scale = (1 << CHANCE_BITS) / dropout.keep
     for c in range(classes):
         store(d_tile, features + c, zeros())
-    for rank, node in enumerate(field.taught_hidden):
+    for rank, node in enumerate(field.train_hidden):
         hidden, d_hidden = load(dropped, node), zeros()
         for c in range(classes):
             g = work.class_gradient[rank, c]
@@ -73,10 +75,10 @@ def second_layer_backward(block: int, field: Field, work: Work, dropout: Dropout
 def step_block(
     block: int,
     work: Work,
-    layout: Layout,
+    layout: WeightLayout,
     weights: Learned,
     masks: Learned,
-    step: Step,
+    step: AdamStep,
     weight_l1: float,
 ) -> None:
     """A block's Adam step, unless of size 0. Taken at once, while its gradient is in the cache."""

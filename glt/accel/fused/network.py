@@ -7,7 +7,7 @@ from numba.core.cpu import CPUTargetOptions
 from torch import Tensor
 
 from glt.accel.fused import graph, output, packing
-from glt.accel.fused.adam import NO_STEP, Step, learned, update_edge_mask
+from glt.accel.fused.adam import NO_STEP, AdamStep, learned, update_edge_mask
 from glt.accel.fused.aggregate_first import AggregateFirst
 from glt.accel.fused.dropout import CHANCE_BITS, Dropout
 from glt.accel.fused.features import Rows
@@ -18,10 +18,10 @@ from glt.accel.fused.project_first import ProjectFirst, rarest_first
 from glt.graphs.masks import Masks, Tensors
 
 
-class Network:
+class FusedGCN:
     """The GCN on the surviving edges and weights, computed only where an output is read.
 
-    `taught` marks the nodes that the loss reads, and `scored` those read without dropout.
+    `in_loss` marks the nodes that the loss reads, and `scored` those read without dropout.
     The `soft` arguments give real-valued masks, and turn their gradients on.
     `norm` has the kernels `normalise` and `normalise_backward`. Sparse `x` is projected first, and
     dense `x` aggregated first.
@@ -34,17 +34,17 @@ class Network:
         norm: ModuleType,
         state: Tensors,
         masks: Masks,
-        taught: Array,
+        in_loss: Array,
         scored: Array,
         soft_edges: Tensor | None = None,
         soft_weights: Tensors | None = None,
         keep_gradients: bool = False,
     ) -> None:
-        nodes, classes = len(taught), len(state[packing.SECOND])
+        nodes, classes = len(in_loss), len(state[packing.SECOND])
         self.norm = norm
         live = packing.live_features(masks.weights)
         self.arcs = graph.surviving_arcs(arcs, masks.edges.numpy())
-        self.field = graph.field_of(self.arcs, taught, scored)
+        self.field = graph.field_of(self.arcs, in_loss, scored)
         used = rarest_first(x, self.field, live) if isinstance(x, Rows) else np.flatnonzero(live)
 
         self.num_edges, self.learns_edges = len(masks.edges), soft_edges is not None
@@ -67,7 +67,7 @@ class Network:
             dropped=aligned_zeros(blocks, nodes, WIDTH),
             train_parts=aligned_zeros(blocks, nodes, classes),
             eval_parts=aligned_zeros(blocks, nodes, classes),
-            class_gradient=aligned_zeros(len(self.field.taught_hidden), classes),
+            class_gradient=aligned_zeros(len(self.field.train_hidden), classes),
             tile_gradients=aligned_zeros(blocks if keep_gradients else threads, tile_rows, WIDTH),
             buffers=aligned_zeros(threads, 2, WIDTH),
         )
@@ -81,7 +81,7 @@ class Network:
             self.first_layer = ProjectFirst(x, tile_row, *shared)
         else:
             self.first_layer = AggregateFirst(x, used, *shared)
-        senders, outputs = self.field.taught_hidden, self.field.taught
+        senders, outputs = self.field.train_hidden, self.field.in_loss
         error_rows, parts = np.arange(len(outputs), dtype=np.uint32), int(self.learns_edges)
         self.output_back = graph.transposed(self.adjacency, senders, outputs, error_rows, parts)
         self.set_edges(masks.edges if soft_edges is None else soft_edges)
@@ -103,8 +103,8 @@ class Network:
         """A row for each of `field.scored`. It, and the next, may be called once a `forward`."""
         return self._logits(self.work.eval_parts, self.field.scored_hidden, self.field.scored)
 
-    def taught_logits(self) -> Array:
-        return self._logits(self.work.train_parts, self.field.taught_hidden, self.field.taught)
+    def train_logits(self) -> Array:
+        return self._logits(self.work.train_parts, self.field.train_hidden, self.field.in_loss)
 
     def _logits(self, parts: Array, senders: Array, nodes: Array) -> Array:
         logits = np.zeros((len(nodes), parts.shape[2]), np.float32)
@@ -112,10 +112,10 @@ class Network:
         output.add_logits(parts[0], self.adjacency, nodes, logits)
         return logits
 
-    def backward(self, error: Array, step: Step = NO_STEP, weight_l1: float = 0.0) -> None:
-        """From ∂loss/∂`taught_logits`, find the gradients and step the weights and their masks."""
+    def backward(self, error: Array, step: AdamStep = NO_STEP, weight_l1: float = 0.0) -> None:
+        """From ∂loss/∂`train_logits`, find the gradients and step the weights and their masks."""
         z, gradient = self.work.train_parts[0], self.work.class_gradient
-        output.backward(error, self.output_back, self.field.taught_hidden, z, gradient)
+        output.backward(error, self.output_back, self.field.train_hidden, z, gradient)
         update = self.layout, self.weights, self.weight_masks, step, weight_l1
         self.first_layer.backward(self.dropout, update)
 
@@ -129,7 +129,7 @@ class Network:
         )
         return gradient
 
-    def step_edges(self, step: Step, edge_l1: float) -> None:
+    def step_edges(self, step: AdamStep, edge_l1: float) -> None:
         gradient = self.edge_gradient().reshape(-1, WIDTH)
         update_edge_mask(self.edge_mask, gradient, step, edge_l1, self.num_edges)
         self._normalise()

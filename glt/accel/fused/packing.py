@@ -19,7 +19,7 @@ from glt.graphs.masks import Tensors
 FIRST, SECOND = "convs.0.lin.weight", "convs.1.lin.weight"
 
 
-class Layout(NamedTuple):
+class WeightLayout(NamedTuple):
     starts: Array  # each block's first packed row
     place: Array  # [rows, WIDTH]: a packed weight's index in its block's tile
     origin: Array  # [rows, WIDTH]: its index in W₁ and W₂ laid end to end; padding comes after
@@ -29,7 +29,7 @@ def live_features(weight_masks: Tensors) -> Array:
     return np.asarray(weight_masks[FIRST].numpy().any(axis=0))
 
 
-def lay_out(weight_masks: Tensors, features: Array) -> Layout:
+def lay_out(weight_masks: Tensors, features: Array) -> WeightLayout:
     """`features` lists the live ones, in the order of the tiles' rows."""
     first, second = weight_masks[FIRST].numpy(), weight_masks[SECOND].numpy()
     alive = first.any(axis=1) & second.any(axis=0)
@@ -41,7 +41,7 @@ def lay_out(weight_masks: Tensors, features: Array) -> Layout:
 @kernel
 def _lay_out(
     first: Array, second: Array, features: Array, live: Array, dead: Array, survivors: int
-) -> Layout:
+) -> WeightLayout:
     blocks = max(1, (len(live) + WIDTH - 1) // WIDTH)
     spare, padding = (len(features) + len(second)) * WIDTH, first.size + second.size
     room = (survivors // WIDTH + blocks + 1) * WIDTH
@@ -66,15 +66,15 @@ def _lay_out(
             place[n], origin[n] = spare, padding
             n += 1
         starts[block + 1] = n // WIDTH
-    return Layout(starts, place[:n].reshape(-1, WIDTH), origin[:n].reshape(-1, WIDTH))
+    return WeightLayout(starts, place[:n].reshape(-1, WIDTH), origin[:n].reshape(-1, WIDTH))
 
 
-def pack(layout: Layout, tensors: Tensors) -> Array:
+def pack(layout: WeightLayout, tensors: Tensors) -> Array:
     flat = torch.cat([tensors[FIRST].flatten(), tensors[SECOND].flatten(), torch.zeros(1)])
     return flat.numpy().take(layout.origin, out=aligned_zeros(*layout.origin.shape), mode="clip")
 
 
-def unpack(layout: Layout, packed: Array, like: Tensors) -> Tensors:
+def unpack(layout: WeightLayout, packed: Array, like: Tensors) -> Tensors:
     sizes = [like[FIRST].numel(), like[SECOND].numel(), 1]
     flat = np.zeros(sum(sizes), np.float32)
     flat[layout.origin] = packed
@@ -83,7 +83,7 @@ def unpack(layout: Layout, packed: Array, like: Tensors) -> Tensors:
 
 
 @kernel
-def fill_tiles(layout: Layout, packed: Array, tiles: Array) -> None:
+def fill_tiles(layout: WeightLayout, packed: Array, tiles: Array) -> None:
     for block in range(len(tiles)):
         tile = tiles[block].ravel()
         for row in range(layout.starts[block], layout.starts[block + 1]):

@@ -6,7 +6,7 @@ import numpy as np
 from numba import prange
 
 from glt.accel.fused import graph
-from glt.accel.fused.adam import Learned, Step
+from glt.accel.fused.adam import AdamStep, Learned
 from glt.accel.fused.dropout import NO_DROPOUT, Dropout
 from glt.accel.fused.features import SLICE, Rows, counts_per_feature, select, sliced_transpose
 from glt.accel.fused.graph import Field, Transposed
@@ -21,12 +21,12 @@ from glt.accel.fused.machine import (
     parallel_kernel,
     swap_float_mode,
 )
-from glt.accel.fused.packing import Layout
+from glt.accel.fused.packing import WeightLayout
 
 
 def rarest_first(x: Rows, field: Field, live: Array) -> Array:
     """The live features, in an order that gives the rows of Xᵀ predictable lengths."""
-    by_count = counts_per_feature(x, field.taught_inputs, len(live)).argsort(kind="stable")
+    by_count = counts_per_feature(x, field.train_inputs, len(live)).argsort(kind="stable")
     return by_count[live[by_count]]
 
 
@@ -38,9 +38,9 @@ class ProjectFirst:
         (blocks, nodes, _), threads = work.dropped.shape, len(work.buffers)
         self.read(x)
         self.features = int(tile_row.max()) + 1  # the rows of ∂W₁ to compute
-        self.xt = sliced_transpose(select(x, field.taught_inputs, tile_row), self.features)
-        receivers, parts = field.taught_hidden, soft_edges * blocks
-        self.back = graph.transposed(adjacency, field.taught_inputs, receivers, receivers, parts)
+        self.xt = sliced_transpose(select(x, field.train_inputs, tile_row), self.features)
+        receivers, parts = field.train_hidden, soft_edges * blocks
+        self.back = graph.transposed(adjacency, field.train_inputs, receivers, receivers, parts)
         # T = X W₁ is kept for each block only if ∂Â will need it.
         self.projected = aligned_zeros(blocks if soft_edges else threads, nodes, WIDTH)
         self.d_projected = aligned_zeros(threads, SLICE, WIDTH)
@@ -61,8 +61,8 @@ class ProjectFirst:
         _forward(self.x, self.projected, self.adjacency, self.field, self.work, dropout)
 
     def backward(self, dropout: Dropout, update: Update) -> None:
-        own = self.xt, self.features, self.back, self.projected, self.d_projected
-        _backward(*own, self.field, self.work, dropout, *update)
+        parts = self.xt, self.features, self.back, self.projected, self.d_projected
+        _backward(*parts, self.field, self.work, dropout, *update)
 
     def add_arc_gradients(self, by_arc: Array) -> None:
         graph.add_gradients(self.back, by_arc)
@@ -101,15 +101,15 @@ def _backward_block(
 ) -> None:
     """∂T = Âᵀ P;  ∂Â = P Tᵀ;  ∂W₁ = Xᵀ ∂T;  a slice of nodes at a time"""
     p, d_tile = work.dropped[block], work.tile_gradients[block % len(work.tile_gradients)]
-    nodes = field.taught_inputs
+    nodes = field.train_inputs
     for first in range(0, len(nodes), SLICE):
         for rank in range(first, min(first + SLICE, len(nodes))):
             if features:
                 store(d_t, rank - first, _row_times(back, rank, p, zeros()))
             if len(back.gradients):
-                own = load(t, nodes[rank])
+                row = load(t, nodes[rank])
                 for k in range(back.starts[rank], back.starts[rank + 1]):
-                    back.gradients[block, k] = dot(load(p, back.columns[k]), own)
+                    back.gradients[block, k] = dot(load(p, back.columns[k]), row)
         for f in range(features):
             total = load(d_tile, f) if first else zeros()
             store(d_tile, f, _row_times(xt, first // SLICE * features + f, d_t, total))
@@ -138,10 +138,10 @@ def _backward(
     field: Field,
     work: Work,
     dropout: Dropout,
-    layout: Layout,
+    layout: WeightLayout,
     weights: Learned,
     masks: Learned,
-    step: Step,
+    step: AdamStep,
     weight_l1: float,
 ) -> None:
     threads = len(work.buffers)

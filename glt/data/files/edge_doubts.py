@@ -24,7 +24,8 @@ def without_comments(table: Table, nodes: Collection[str] | None) -> Table:
     if not table.maybe_comments:
         return table
     marked = {row: (table.cells[row].tolist() * 2)[:2] for row in table.maybe_comments}
-    for row in (row for row, (first, _) in marked.items() if SPREADSHEET_ERROR.fullmatch(first)):
+    if rows := [row for row, (first, _) in marked.items() if SPREADSHEET_ERROR.fullmatch(first)]:
+        row = rows[0]
         raise table.error(row, None, f"'{marked[row][0]}' is a spreadsheet's error. Correct it.")
     spaced = {row for row, (first, _) in marked.items() if re.match(r"[#%]+(\s|$)", first)}
     if nodes is None and len(spaced) == len(marked):

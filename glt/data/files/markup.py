@@ -79,7 +79,7 @@ def _edges(path: Path, graph: Any, ids: list[str], request: Request) -> Edges:
     node_of = {key: node for node, key in enumerate(graph)}
     listed: Iterable[tuple[Any, Any, dict[str, Any]]] = graph.edges(data=True)
     ends = [(node_of[source], node_of[target]) for source, target, _ in listed]
-    rows = [_flat(graph.graph.get("edge_default", {}) | own) for _, _, own in listed]
+    rows = [_flat(graph.graph.get("edge_default", {}) | attributes) for _, _, attributes in listed]
     table = _table(path, "edge", [f"{ids[u]} - {ids[v]}" for u, v in ends], rows)
     used = {*range(1, len(table.names))} - request.ignored(table) - {table.find("id")}
     named = (i for i in sorted(used) if WEIGHT.fullmatch(table.names[i].lower().replace("_", "")))

@@ -127,8 +127,8 @@ class NodeTable:
         origin = str(self.table.path)
         beside = splits_beside(self.table.path, edges, self.node_of)
         if fields and beside:
-            own, other = (given_splits(each, len(self.ids), origin) for each in (fields, beside))
-            if not torch.equal(own, other):
+            first, other = (given_splits(each, len(self.ids), origin) for each in (fields, beside))
+            if not torch.equal(first, other):
                 raise GltError(f"{origin} and the files beside it give different splits. Keep one.")
         fields = fields or beside
         if fields and not request.for_training:  # as masks, which any PyG code can use

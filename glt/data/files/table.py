@@ -32,7 +32,9 @@ class Table:
 
     def find(self, name: str) -> int | None:
         """The column with this name in any letter case, or else with this number."""
-        found = [i for i, own in enumerate(self.names) if own and own.lower() == name.lower()]
+        found = [
+            i for i, heading in enumerate(self.names) if heading and heading.lower() == name.lower()
+        ]
         if len(found) > 1:
             raise GltError(f"{self.path}: two columns are called '{name}'. Rename one.")
         if not found and name.isdecimal() and 0 < int(name) <= len(self.names):

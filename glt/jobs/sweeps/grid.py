@@ -71,10 +71,10 @@ def _with_absolute_paths(options: Options, home: Path) -> Options:
         elif key in ("nodes", "checkpoint"):
             options[key] = _find(value, home)
         elif key == "data":
-            own = [place for place in (home, Path()) if not dataset_named(value, place)]
-            if len(own) == 1:  # the other place has nothing of that name, or only a run
-                options[key] = str((own[0] / value).absolute())
-            elif own:
+            places = [place for place in (home, Path()) if not dataset_named(value, place)]
+            if len(places) == 1:  # the other place has nothing of that name, or only a run
+                options[key] = str((places[0] / value).absolute())
+            elif places:
                 options[key] = _find(value, home)
     return options
 
