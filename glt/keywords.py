@@ -8,7 +8,6 @@ from typing import Any, ParamSpec, TypeVar
 
 from glt.errors import check_known
 from glt.settings import Rule
-from glt.spectral.options import METHODS
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -29,10 +28,10 @@ HELP = {
     "weight_pruner": "for the weights (the edge pruner's own, if it has one, else ugs)",
     "pruner_options": "keywords of the edge pruner's constructor",
     "weight_pruner_options": "keywords of the weight pruner's constructor",
-    "rewire": f"the methods to compare with none: {', '.join(METHODS)}",
+    "rewire": "the rewiring methods to compare with none, as in proxy-delete,fosr (glt list)",
     "edges": "how many edges to change in each graph; validation chooses among several",
     "graph": "a Data, a Batch or an edge_index",
-    "method": f"one of {', '.join(METHODS)}",
+    "method": "a rewiring method, such as proxy-delete or fosr (glt list)",
     "refresh": "changed edges between refreshes of the eigenpair (1)",
     "scaling": "of the proxy's eigenvector: degree or none (degree to delete, none to add)",
     "stop": "stop once no change should widen the gap",

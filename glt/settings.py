@@ -87,7 +87,7 @@ class Training:
 
     @property
     def fanouts(self) -> tuple[int, ...]:
-        """For each hop, with -1 for all neighbours."""
+        """The neighbours to sample at each hop, with -1 for all."""
         return tuple(map(int, self.fanout.split(","))) if self.fanout else ()
 
 

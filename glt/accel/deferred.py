@@ -24,7 +24,7 @@ ABOUT_THE_SHAPE = {
 
 
 class Deferred(Tensor):
-    """It is linear in some rows, so `project` can apply a weight matrix to those first."""
+    """A lazy tensor that is linear in some rows, so `project` can apply a weight to those first."""
 
     _made: Tensor | None = None
 
@@ -51,7 +51,7 @@ class Deferred(Tensor):
 
     @property
     def pending(self) -> bool:
-        """Once it is made, it may be changed in place, and its parts no longer tell."""
+        """Is it still uncomputed? Once computed, it may be changed in place."""
         return self._made is None
 
     def checked_parts(self) -> tuple[Any, ...]:

@@ -100,5 +100,5 @@ def _tensors_of(result: Any) -> list[Tensor]:
 
 
 def _versions(result: Any) -> list[int]:
-    """So that a result which its user changed in place is not served again."""
+    """The versions of a result's tensors, which show whether it was changed in place."""
     return list(map(version, _tensors_of(result)))

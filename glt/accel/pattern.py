@@ -29,7 +29,7 @@ def unobserved(function: F) -> F:
 
 
 class Pattern:
-    """Where a sparse matrix has entries, in any order. Each product brings the values."""
+    """The places of a sparse matrix's entries, in any order. Each product supplies the values."""
 
     _last_sorted: tuple[Any, ...] = (None,)
 
@@ -42,7 +42,7 @@ class Pattern:
 
     @classmethod
     def of_csr(cls, starts: Tensor, columns: Tensor, width: int) -> "Pattern":
-        """Its entries are in order already, and `rows` is found only if it is needed."""
+        """From CSR row pointers and columns, which need no sorting."""
         pattern = cls.__new__(cls)
         pattern.shape = (starts.size(0) - 1, width)
         check_bounds(columns, width)
@@ -81,7 +81,7 @@ class Pattern:
 
     @cached_property
     def row_sizes(self) -> Tensor:
-        """As a divisor: 1 for an empty row."""
+        """The number of entries in each row, but at least 1."""
         return self._by_row[2].diff().clamp(min=1)
 
     @unobserved
@@ -132,7 +132,7 @@ class Pattern:
 
     @unobserved
     def _transposed_product(self, values: Tensor | None, gradient: Tensor) -> Tensor:
-        """With few labels, most nodes are too far from all of them to have any gradient."""
+        """The backward product, which skips the rows of the gradient that are all zero."""
         one_head = gradient.dim() == 2 and fits_kernels(gradient) and gradient.numel()
         rows = kernels.rows_in_use(array(gradient)) if one_head else None
         if rows is None or len(rows) > len(gradient) / 3:

@@ -37,7 +37,7 @@ WIDE_ENOUGH = 48  # units in the first layer, from which finding a dense matrix'
 
 
 class Shortcuts:
-    """For training. `sparse_form` looks up the sparse form of a feature matrix."""
+    """Patches a model for training. `sparse_form` looks up a feature matrix's sparse form."""
 
     def __init__(
         self,
@@ -61,7 +61,7 @@ class Shortcuts:
         return self.shared.used | {name for name, used in flags.items() if used}
 
     def dropout(self, training: bool) -> AbstractContextManager[Any]:
-        """Around the backward pass too, in which a checkpoint draws again."""
+        """The context for a forward pass, and for the backward pass too."""
         return self._dropout if training and QUICK_DROPOUT in self.shared.allowed else nullcontext()
 
     def begin_pass(self, arguments: Any, x: Tensor, are_edited: bool) -> Any:
@@ -85,14 +85,14 @@ class Shortcuts:
 
 
 class InferenceShortcuts:
-    """For a compact model, whose inputs are the user's and may change between calls."""
+    """Patches a compact model, whose inputs are the user's and may change between calls."""
 
     def __init__(self, model: Module, allowed: tuple[str, ...]) -> None:
         self.memo, self.sparse = Shortcuts(model, allowed).shared.memo, SPARSE_FEATURES in allowed
         self.widths = {p.size(-1): len(p) for p in model.parameters() if p.dim() == 2}
 
     def features(self, x: Tensor) -> Tensor:
-        """By their non-zeros, where that pays."""
+        """The features in sparse form, where that is faster."""
         if x.layout != torch.strided:
             parts = sparse_parts(x) if self.sparse else None
             return SparseRows(*parts) if parts else x.to_dense()
@@ -114,7 +114,7 @@ class InferenceShortcuts:
 
 
 class _DropoutMode(TorchFunctionMode):
-    """It stays on during `backward`. torch turns modes off there, so a checkpoint would redraw."""
+    """Replaces `F.dropout`, during `backward` too, where a checkpoint recomputes it."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func is F.dropout:
@@ -146,7 +146,7 @@ class QuickDropout(_DropoutMode):
 
 
 class NoDropout(_DropoutMode):
-    """For comparing two ways to run a model in training mode."""
+    """Turns dropout off, to compare two ways of running a model in training mode."""
 
     def dropout(self, x: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
         return x

@@ -39,7 +39,7 @@ class SparseRows(Deferred):
 
 
 def sparse_parts(x: Tensor) -> Parts | None:
-    """Of a sparse matrix, or of a dense one that is worth it."""
+    """The pattern and values of a sparse matrix, or of a dense one that is mostly zeros."""
     if x.dim() != 2 or not x.is_floating_point() or x.requires_grad:
         return None
     if x.layout == torch.sparse_csr:

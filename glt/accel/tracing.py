@@ -94,7 +94,7 @@ class Tracer(TorchDispatchMode):
         return result
 
     def _together(self, inputs: list[Tensor], out: Tensor, but: int | None = None) -> Labels:
-        """As broadcasting lines them up."""
+        """Ties the dimensions that broadcasting lines up."""
         labels: Labels = []
         for back in range(-out.dim(), 0):
             met = [self.of(t)[back] for t in inputs if t.dim() >= -back and t.size(back) > 1]

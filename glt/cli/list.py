@@ -78,7 +78,7 @@ def _show(wanted: str, lists: dict[str, dict[str, str]]) -> None:
 
 
 def _options(title: str, name: str) -> dict[str, Any]:
-    """With their defaults. A model's are those for one graph's nodes."""
+    """Each option with its default. A model's defaults are those for node classification."""
     from glt.models.builtin import MODELS
     from glt.pruning.base import EdgePruner, WeightPruner
     from glt.pruning.registry import PrunerSource

@@ -69,7 +69,7 @@ class Flags:
 
 
 def training_flags(parser: argparse.ArgumentParser) -> Flags:
-    """With what every command that trains takes."""
+    """Add the options that every command that trains takes."""
     parser.add_argument("data", metavar="DATA", nargs="?", help="a dataset's name, or a path")
     flags = Flags(parser)
     flags.add("out", metavar="RUN", help="the run folder; by default one under runs/")

@@ -96,9 +96,9 @@ def is_about_links(raw: Unchecked, reading: Reading) -> bool:
         return reading.task in (None, "links")
     if marks := link_marks(raw.data):
         raise GltError(
-            f"{raw.origin} has {marks[0]}, so it may be meant for link prediction. For that, give the "
-            "three graphs of RandomLinkSplit as (train, val, test). To predict y instead, set "
-            'the task: task="classes", "multi-label" or "regression".'
+            f"{raw.origin} has {marks[0]}, so it may be meant for link prediction. For that, "
+            "give the three graphs of RandomLinkSplit as (train, val, test). To predict y "
+            'instead, set the task: task="classes", "multi-label" or "regression".'
         )
     return False
 

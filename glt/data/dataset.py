@@ -73,7 +73,7 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Without the further attributes, which matter only to a model that takes them."""
+        """A digest of the data, without the attributes that only some models take."""
         fields, schema = self.data.to_dict(), self.data.get("schema")
         tensors = {
             k: v

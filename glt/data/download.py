@@ -157,7 +157,7 @@ class _RefusePlainHttp(HTTPAdapter):
 
 
 def fetch(url: str, target: Path, sha256: str | None = None) -> None:
-    """After an error, `target` may hold anything."""
+    """Download one file. After an error, `target` may hold anything."""
     print(f"Downloading {url}", file=sys.stderr)
     target.parent.mkdir(parents=True, exist_ok=True)
     digest = hashlib.sha256()

@@ -55,7 +55,7 @@ def find_scaling(x: Tensor, rows: Tensor | None = None) -> Tensor | None:
 
 
 def _of_columns(parts: Iterable[Tensor]) -> tuple[Tensor, ...]:
-    """Of each, the least and greatest value, and how many are not 0, and how many are 1."""
+    """Each column's minimum and maximum, its number of non-zeros, and its number of ones."""
     each = []
     for rows in parts:
         rows = rows if rows.is_floating_point() else rows.double()
@@ -72,7 +72,7 @@ def _of_sparse_columns(x: Tensor) -> tuple[Tensor, ...]:
 
 
 def scaled(x: Tensor, scaling: Tensor) -> Tensor:
-    """In the precision that `x` has, since a timestamp loses its seconds in float32."""
+    """`x`, scaled in its own precision, since a timestamp loses its seconds in float32."""
     x = x.to_dense() if x.is_floating_point() else x.to_dense().double()
     return (x - scaling[0]).div_(scaling[1]).float()
 
@@ -89,7 +89,7 @@ def scaled_in_its_form(x: Tensor, scaling: Tensor) -> Tensor:
 
 
 def as_scaled(dataset: Dataset, config: Mapping[str, Any], seed: int) -> Dataset:
-    """As this seed of a run trains on it."""
+    """The dataset with the feature scaling that this seed of a run trains on."""
     if not config.get("scaled_without_held_out"):
         return dataset
     split, data = dataset.split(seed), copy.copy(dataset.data)
@@ -106,7 +106,7 @@ def as_scaled(dataset: Dataset, config: Mapping[str, Any], seed: int) -> Dataset
 
 
 def degree_features(arcs: Tensor, num_nodes: int) -> Tensor:
-    """For many graphs, where a node's identity says nothing about another graph."""
+    """One-hot degrees, for many graphs, where a node's identity would not carry over."""
     return one_hot(degree(arcs[0], num_nodes, dtype=torch.long).clamp(max=LARGEST_DEGREE))
 
 

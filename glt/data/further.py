@@ -43,7 +43,7 @@ def numbers_of(value: object) -> Tensor | None:
 
 
 def further_tensors(given: Data) -> dict[str, Tensor]:
-    """Not the split, nor a copy of the labels, which would give the held-out ones away."""
+    """The extra tensors of a `Data`, without its split or any copy of its labels."""
     taken, y = {*GLTS_OWN, *split_fields(given), *link_marks(given)}, numbers_of(given.get("y"))
     found = {key: numbers_of(v) for key, v in given.to_dict().items() if key not in taken}
     return {
@@ -54,7 +54,7 @@ def further_tensors(given: Data) -> dict[str, Tensor]:
 
 
 def further_attributes(given: Data, nodes: int, arcs: int, graphs: int) -> dict[str, Tensor]:
-    """Under the prefixes of `graphs.attributes`. Where lengths tie, the name decides, as in PyG."""
+    """The extra attributes, by prefix. Where lengths tie, the name decides, as in PyG."""
     numbers = {k: v for k, v in given.to_dict().items() if isinstance(v, int | float)}
     found = {
         NUMBER + key: torch.from_numpy(np.array(value))

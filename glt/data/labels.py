@@ -156,7 +156,7 @@ def _classes(column: Tensor, seen: Tensor, spelling: Spelling | None, origin: st
 
 
 def guess_target(values: Tensor, storage: Storage, origin: str) -> Literal["class", "regression"]:
-    """From the labels that are not NaN. Refuses whole numbers that could be either."""
+    """Are these labels classes or measurements? Whole numbers that could be either are refused."""
     if len(values.unique()) <= 2:
         return "class"
     if storage == "graph floats" or (values != values.round()).any():

@@ -40,7 +40,7 @@ def join_dataset(graphs: Any, origin: str) -> Data:
 
 
 def _is_label(value: object) -> bool:
-    """As `Planetoid.split`, which is "public", and holds no split itself."""
+    """Is it a name such as `Planetoid.split`'s "public", which holds no split itself?"""
     return value is None or isinstance(value, str | int | float)
 
 
@@ -120,7 +120,7 @@ def join_fields(graphs: list[dict[str, Any]], sizes: list[int], origin: str) -> 
 
 
 def _word_keys(graphs: list[dict[str, Any]]) -> list[str]:
-    """Where each graph says in a word which part it is in, as in `split="train"`."""
+    """The attributes that name a graph's part of the split, as in `split="train"`."""
     texts: dict[str, set[str]] = {}
     for graph in graphs:
         for key, value in graph.items():

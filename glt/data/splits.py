@@ -42,7 +42,7 @@ class Name(NamedTuple):
 
 
 def parse_name(name: str) -> Name | None:
-    """None for a name with any other word in it, such as `test_score` or `train_station`."""
+    """What an attribute's name says of a split. None for `test_score` or `train_station`."""
     pieces = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
     words = [word for piece in pieces for word in WORD.findall(piece)]
     parts = {PARTS[word] for word in words if word in PARTS}

@@ -56,9 +56,9 @@ def read_npz(
             f"{path} has no array named {' or '.join(missing)}. "
             f"It holds: {', '.join(names) or 'nothing'}."
         )
-    if for_training and "node_features" not in names:
-        if name := next((n for n in names if re.search("^x$|feat|attr", n.lower())), None):
-            raise GltError(f"{path}: {name} could be the features. Name it node_features.")
+    name = next((n for n in names if re.search("^x$|feat|attr", n.lower())), None)
+    if name and for_training and "node_features" not in names:
+        raise GltError(f"{path}: {name} could be the features. Name it node_features.")
     arrays = npz_arrays(path, [*NPZ_KEYS, "edges"])
     edges = arrays.pop("edges")
     data = Data(**{NPZ_KEYS.get(name, name): array for name, array in arrays.items()})

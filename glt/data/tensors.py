@@ -122,7 +122,7 @@ def checked_features(data: Data, origin: str, may_be_sparse: bool = False) -> Te
 
 
 def _sparse_rows(x: object) -> Tensor | None:
-    """If `x` is large and mostly zeros, in whatever form it came."""
+    """`x` in CSR form if it is large and mostly zeros, and otherwise None."""
     if not (isinstance(x, Tensor) and x.dim() == 2 and x.numel() >= SPARSE_FROM):
         return None
     x, wide = x.detach().cpu(), torch.double if x.dtype == torch.double else torch.float

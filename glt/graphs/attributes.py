@@ -55,7 +55,7 @@ def counted_by_arcs(data: Data) -> Data:
 
 
 def map_tensors(function: Callable[[Tensor], Any], value: Any) -> Any:
-    """Through the containers that a model's arguments come in, which stay as they are."""
+    """Apply a function to each tensor in a model's arguments, in copies of their containers."""
     if isinstance(value, Tensor):
         return function(value)
     if isinstance(value, Data | HeteroData):

@@ -20,7 +20,7 @@ _KNOWN = WeakIdKeyDictionary()
 
 @dataclass(frozen=True, eq=False)
 class Pairing:
-    """In 32 bits, which halves the memory of a large graph's."""
+    """The undirected edges of an `edge_index`, and the edge of each arc, in 32 bits."""
 
     ends: Tensor  # [2, m]: each edge once, sorted; the smaller node first, unless BY_ARCS
     edge_of_arc: Tensor  # a column of `ends` for each arc; -1 for a self-loop
@@ -45,7 +45,7 @@ class Pairing:
 
 
 def pairing_of(data: Data) -> Pairing:
-    """In a typed graph, a pair has an edge for each relation, with its reverse, that joins it."""
+    """A graph's edges. In a heterogeneous one, a relation and its reverse share theirs."""
     arcs, directed = data.edge_index, BY_ARCS in data
     if schema := schema_of(data):
         return pair_arcs(arcs, data.num_nodes, schema.groups_of(data[RELATION]), directed)
@@ -86,7 +86,7 @@ def among(keys: Tensor, ordered: Tensor) -> Tensor:
 
 
 def sorted_without_repeats(keys: np.ndarray) -> np.ndarray:
-    """It sorts `keys` in place, which `np.unique` cannot."""
+    """`np.unique` without a copy: it sorts `keys` in place."""
     keys.sort()
     return keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
 

@@ -28,7 +28,7 @@ class Incoming(NamedTuple):
     arcs: Tensor  # their columns of `edge_index`
 
     def of(self, first: int, end: int) -> "Incoming":
-        """Into these nodes, in 64 bits."""
+        """The arcs into a range of nodes, in 64 bits."""
         starts = self.starts[first : end + 1]
         span = slice(int(starts[0]), int(starts[-1]))
         return Incoming(starts - span.start, self.sources[span].long(), self.arcs[span])
@@ -57,7 +57,7 @@ class Numbering:
 
 
 class PrunedGraph:
-    """It copies no arc's attributes, and reads only the arcs that it is asked for."""
+    """A graph under an edge mask, sorted by target, to sample neighbours from."""
 
     def __init__(self, data: Data, pairing: Pairing, edge_mask: Tensor) -> None:
         self.data, self.numbering = data, Numbering(data.num_nodes)
@@ -65,7 +65,7 @@ class PrunedGraph:
         make_room(data.edge_index.size(1))
 
     def draw(self, seeds: Tensor, fanouts: tuple[int, ...]) -> Drawn:
-        """As PyG's NeighborLoader does: once for each node, and so many of each relation.
+        """Sample neighbours as PyG's NeighborLoader does: once a node, for each relation.
 
         It takes its seed from torch's generator, and uses one thread.
         """

@@ -13,7 +13,7 @@ kernel = compiled(nogil=True, error_model="numpy", fastmath={"reassoc", "contrac
 
 @kernel
 def all_below(index: Array, count: int) -> bool:
-    """And not negative."""
+    """Is every index between 0 and `count` - 1?"""
     outside = 0
     for place in range(len(index)):
         outside += int(np.uint64(index[place]) >= np.uint64(count))
@@ -37,7 +37,7 @@ def counting_sort(index: Array, count: int) -> tuple[Array, Array]:
 
 @compiled(nogil=True, error_model="numpy", fastmath={"contract"})
 def narrow_product(starts: Array, columns: Array, weights: Array, x: Array, out: Array) -> None:
-    """For a few units, such as a network's classes, whose sums then stay in registers."""
+    """A CSR matrix times a matrix of a few columns, whose sums stay in registers."""
     last = x.shape[1] - 1
     for first in range(0, last + 1, 4):
         a, b = np.uint64(first), np.uint64(min(first + 1, last))
@@ -55,7 +55,7 @@ def narrow_product(starts: Array, columns: Array, weights: Array, x: Array, out:
 
 @kernel
 def rows_in_use(x: Array) -> Array:
-    """Those that are not all zero."""
+    """The numbers of the rows that are not all zero."""
     used = np.empty(len(x), np.bool_)
     for row in range(len(x)):
         count = 0

@@ -52,7 +52,7 @@ def check_bounds(index: Tensor, count: int) -> None:
 
 
 def quick_dropout(x: Tensor, share: float) -> Tensor:
-    """Its mask comes from a hash, since torch's own draws take most of an epoch on a CPU."""
+    """Dropout whose mask comes from a hash. torch's own draws take most of an epoch on a CPU."""
     if not (0 < share < 1 and fits_kernels(x) and x.layout == torch.strided and x.numel() < 2**32):
         return F.dropout(x, share)
     # From torch's generator, which a checkpoint rewinds when it recomputes.

@@ -35,7 +35,7 @@ def keep_items(data: Data, items: Tensor, of_graphs: bool) -> tuple[Data, Tensor
 
 
 def part_of(data: Data, nodes: Tensor, arcs: Tensor, edge_index: Tensor) -> Data:
-    """These nodes and arcs, by their numbers, in a time that does not depend on the rest.
+    """The subgraph of these nodes and arcs, in a time that does not depend on the rest.
 
     `edge_index` has the arcs' ends as places in `nodes`. A typed graph's nodes must be sorted.
     """

@@ -38,7 +38,7 @@ class Schema:
 
     @property
     def target_number(self) -> int:
-        """Of the relation whose links are predicted."""
+        """The number of the relation whose links are predicted."""
         return self.relations.index(self.target)  # type: ignore[arg-type]
 
     def offsets(self, relation: Any, like: Tensor) -> Tensor:
@@ -79,7 +79,7 @@ def relation_key(number: int, name: str) -> str:
 
 
 def scaling_key(number: int) -> str:
-    """Of a type's features. Only the built-in models apply it."""
+    """The key of a node type's feature scaling, which only the built-in models apply."""
     return f"scaling:{number}"
 
 
@@ -90,7 +90,7 @@ def arcs_by_relation(data: Data) -> dict[Relation, Tensor]:
 
 
 def as_pyg(data: Data) -> Data | HeteroData:
-    """As the user's code expects it."""
+    """The graph as a `Data` or `HeteroData` under the user's own attribute names."""
     if not (schema := schema_of(data)):
         return under_user_names(data)
     typed, fields = HeteroData(), data.to_dict()

@@ -114,7 +114,7 @@ def read_checkpoint(file: str) -> Tensors:
 
 
 def fitted(state: Tensors, module: Module, file: str, name: str) -> Tensors:
-    """Without the prefix that DataParallel, torch.compile or Lightning puts before every name."""
+    """The checkpoint checked against the module, without a wrapper's prefix on its names."""
     ours = module.state_dict()
     prefixes = {key.partition(".")[0] + "." for key in state}
     if len(prefixes) == 1 and state.keys() != ours.keys():
@@ -124,7 +124,7 @@ def fitted(state: Tensors, module: Module, file: str, name: str) -> Tensors:
     problems += [f"the model has no {key}" for key in state if key not in ours]
     problems += [
         f"{key} is {list(state[key].shape)} there and {list(wanted.shape)} in the model"
-        for key, user in ours.items()
+        for key, wanted in ours.items()
         if key in state and state[key].shape != user.shape
     ]
     if problems:

@@ -39,7 +39,7 @@ def train_controls(trial: Trial, masks: Masks, ticket: Row) -> list[Row]:
             "it anew."
         )
     random_weights = {name: shuffled(mask) for name, mask in masks.weights.items()}
-    # Edges that arrive after an inductive training go as the control's own do.
+    # In an inductive search, new nodes' edges are pruned at random too.
     by_chance = trial.with_edge_rule(at_random(trial.seed))
     variants = {
         "fresh-init": (trial, masks, fresh),

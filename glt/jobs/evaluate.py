@@ -119,7 +119,7 @@ def plan_evaluation(data: Any, options: Mapping[str, Any]) -> Evaluation:
 
 
 def _rewiring_options(options: Mapping[str, Any], methods: list[str]) -> dict[str, Any]:
-    """Those that are not at their defaults. Each goes to the methods that have it."""
+    """The checked options of rewiring that are not at their defaults."""
     given = {k: options[k] for k in USED_BY if k in options and options[k] != getattr(Rewiring, k)}
     for key in given:
         if not {*methods} & {*USED_BY[key]}:

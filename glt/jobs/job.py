@@ -61,7 +61,7 @@ J = TypeVar("J", bound=Job)
 
 @contextmanager
 def running(progress: bool) -> Iterator[None]:
-    """Around planning and carrying out a job."""
+    """The context in which a job is planned and run."""
     Stopwatch.announces = available("compile_time") and progress
     try:
         with torch.inference_mode(False), sharing_the_cores():

@@ -81,7 +81,7 @@ class Recovery:
 
     @torch.enable_grad()
     def imitate(self, student: Module, edges: Tensor, epochs: int) -> None:
-        """On these edges, without dropout. Validation has no say, so it can judge the result."""
+        """Distil the reference into the student, on these edges. Validation takes no part."""
         net, imitation_batches = self._bound(student), self._batch_pairs(edges)
         adam = torch.optim.Adam(
             map(_in_proportion, net.module.requires_grad_().parameters()), fused=True

@@ -62,7 +62,7 @@ class SeedSearch:
             start = start.following(masks, trained)
 
     def round(self, round_: int, prune: Callable[[], Masks]) -> tuple[Masks, Tensors]:
-        """Its masks and its trained state."""
+        """Load or compute one round, and return its masks and its trained state."""
         key = round_key(self.seed, round_)
         record = self.store.load_or_compute(key, partial(self.prune_and_train, round_, prune))
         return read_round(record, as_trained=True)

@@ -206,7 +206,7 @@ def _could_go_on(run: Run, winner: Row) -> bool:
 
 
 def _extends(pruning: Pruning) -> bool:
-    """With a target, more rounds would change the rates, and so be another run."""
+    """Can the run take more rounds? With a target sparsity they would change its rates."""
     return not (pruning.graph_sparsity or pruning.weight_sparsity or pruning.prune_at_init)
 
 

@@ -81,7 +81,7 @@ class Setup:
         return parts if self.spec.built_in else parts | {"model": self.spec.module}
 
     def trial(self, seed: int, run: Mapping[str, Any], dataset: Dataset | None = None) -> Trial:
-        """With the shortcuts and scaling of the `run` that it continues, so all its seeds agree."""
+        """One seed's trial, with the shortcuts and scaling of the `run` that it continues."""
         task, user = task_for(as_scaled(dataset or self.dataset, run, seed), seed), self.user
         shortcuts = tuple(name for name in self.spec.shortcuts if name in run.get("shortcuts", ()))
         if user.fit:
@@ -163,7 +163,7 @@ def _checked_spec(
 
 
 def _with_non_edges_for(fit: Any, dataset: Dataset, task: Task) -> Dataset:
-    """Where glt draws the split, only a `fit` that reads `edge_label` can tell them from links."""
+    """Give `fit` negatives on a drawn split if it reads the labels that tell them from links."""
     if dataset.own_split or not {"edge_label", "neg_edge_label_index"} & names_in(fit):
         return dataset
     return replace(dataset, fit_non_edges=int(task.data.train_mask.sum()))

@@ -37,7 +37,7 @@ def unused_for(task: Task, training: Training) -> Unused:
 
 
 def unused_beside(user: UserTraining) -> Unused:
-    """Where glt trains nothing for itself, as some pruners do."""
+    """The options that the user's `fit` or optimiser replaces, unless a pruner trains too."""
     if user.fit:
         return dict.fromkeys(
             (*OF_ADAM, "epochs", "loss", "class_weight"), "fit does all the training"

@@ -27,7 +27,7 @@ ON_DEMAND = (*LABELS, "batch", "ptr", "num_nodes", "num_graphs", "adj_t")
 
 
 class NeedsEdges(GltError):
-    """As a layer does that runs an LSTM over the neighbours."""
+    """The model fails on a graph with no edges, as an LSTM aggregation does."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ class Call:
 
     @property
     def scores_pairs(self) -> bool:
-        """Its `forward` gives the logits of links, and no embeddings."""
+        """Does `forward` return the logits of links, rather than node embeddings?"""
         return PAIRS in self.inputs or self.pairs_in_data
 
     def __call__(self, model: Module, batch: Batch) -> Tensor:

@@ -22,7 +22,7 @@ class DeeperGCN(Module):
         )
 
     def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        """It has no use for edge weights."""
+        """Edge weights are ignored."""
         x = self.convs[0](self.first(x), edge_index)
         for activation, conv in zip(self.activations, self.convs[1:], strict=False):
             x = x + conv(activation(x), edge_index)

@@ -48,7 +48,7 @@ def _summing(starts: Tensor, sources: Tensor, nodes: int) -> Callable[[Tensor], 
 
 @of_the_graph
 def far_rings(edge_index: Tensor, nodes: int, farthest: int) -> list[Ring]:
-    """From distance 2."""
+    """The normalised adjacency at each distance from 2 to `farthest`."""
     device, rings = edge_index.device, []
     most = memory_limit(str(device)) // BYTES_A_PAIR
     for starts, sources in pairs_by_distance(edge_index, nodes, farthest, most)[1:]:
@@ -107,7 +107,7 @@ class DRew(Module):
         return self.last(states[-1])
 
     def further_macs(self, edge_index: Tensor, nodes: int) -> int:
-        """Of the sums over distances from 2, with their self-loops."""
+        """The multiply-adds of the sums at distances from 2, with their self-loops."""
         pairs = count_by_distance(edge_index, nodes, len(self.layers))
         terms = sum(count + nodes for t in range(len(pairs)) for count in pairs[1 : t + 1])
         return terms * len(self.first.weight)

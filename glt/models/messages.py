@@ -28,7 +28,7 @@ class Reference:
         self.arcs, self.places, self.one_type, self.by_arcs = arcs, places, one_type, by_arcs
 
     def find(self, arcs: Tensor) -> Tensor:
-        """By their two ends, so a layer may reorder or reverse arcs, or add and remove loops."""
+        """Each arc's place, by its two ends, so a layer may reorder arcs or add self-loops."""
         places = self._look_up(arcs, either_way=self.one_type)
         if self.by_arcs:
             exact = self._look_up(arcs, either_way=False)
@@ -50,7 +50,7 @@ class Reference:
 
 class TypedReference(Reference):
     def find(self, arcs: Tensor) -> Tensor:
-        """By position where that is possible, since two relations may join the same nodes."""
+        """Each arc's place, by position if possible: two relations may join the same nodes."""
         places, count = super().find(arcs), self.arcs.size(1)
         if torch.equal(arcs[:, :count], self.arcs):
             places[:count] = self.places
@@ -83,7 +83,7 @@ class ArcPlaces:
         return places if is_flat else torch.full_like(places, UNKNOWN)
 
     def _joined(self, arcs: Tensor, by_relation: Mapping[Any, Any]) -> Tensor | None:
-        """For a layer that strings the relations together under new numbers, as HGT does."""
+        """The places for a layer that concatenates the relations under new numbers, as HGT does."""
         parts = [self.relations[id(v)] for v in by_relation.values() if id(v) in self.relations]
         sizes = [len(part.places) for part in parts]
         if not parts or sum(sizes) != arcs.size(1):
@@ -192,6 +192,6 @@ class SoftArcs:
         self.gradient = summed if self.gradient is None else self.gradient + summed
 
     def backward(self) -> None:
-        """After the loss's backward pass."""
+        """Pass the gathered gradient on to the edge mask, after the loss's backward pass."""
         if self.gradient is not None:
             self.values.backward(self.gradient)

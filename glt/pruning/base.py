@@ -41,6 +41,8 @@ class Pruner:
 
 
 class EdgePruner(Pruner, ABC):
+    """Chooses edges to remove. To remove the lowest by a score, subclass `ScorePruner`."""
+
     default_weight_pruner = "ugs"
     #: It scores edges through masks on their messages, so a model with none is refused at once.
     needs_edge_gradients = False
@@ -67,6 +69,7 @@ class ScorePruner(EdgePruner):
         """One value per column of `state.edges`, or if it `regrows`, of `state.dense.edges`."""
 
     def select(self, state: State, count: int) -> Tensor:
+        """The `count` edges that score lowest."""
         edges = (state.dense if self.regrows else state).num_edges
         scores = as_tensor(self, "score()", self.score(state), (edges,))
         if scores.isnan().any():
@@ -75,6 +78,8 @@ class ScorePruner(EdgePruner):
 
 
 class WeightPruner(Pruner, ABC):
+    """Scores the weights, of which the lowest are removed."""
+
     @abstractmethod
     def score(self, state: State) -> dict[str, Tensor]:
         """A tensor like each of `state.weight_masks`. The lowest survivors go, across layers."""

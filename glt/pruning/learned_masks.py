@@ -14,6 +14,8 @@ from glt.training.trial import Trial
 
 @dataclass(frozen=True)
 class LearnedMasks:
+    """The real-valued masks of UGS's joint training, at its best validation epoch."""
+
     weights: Tensors  #: a real value for each weight, zero where it is already pruned
     val_score: float
     _edges: Tensor | GltError

@@ -17,7 +17,7 @@ from glt.training.trial import Trial
 
 
 class Network:
-    """On the CPU, without dropout or shortcuts, so it can be differentiated to any order."""
+    """A copy of the model on the CPU, without dropout or shortcuts, for autograd of any order."""
 
     def __init__(self, trial: Trial, masks: Masks, state: Tensors) -> None:
         self._trial, self._settings = trial, replace(trial.settings, device="cpu")
@@ -39,7 +39,7 @@ class Network:
 
     @torch.enable_grad()
     def outputs(self, features: Callable[[Tensor], Tensor]) -> Tensor:
-        """On a small part of the unpruned graph, with `features(x)` in place of any real x."""
+        """The outputs on a small part of the unpruned graph, with `features(x)` in place of x."""
         graph = copy.copy(self._part.graph)
         for key, x in graph.to_dict().items():
             if key.rpartition(":")[2] == "x" and x.is_floating_point():

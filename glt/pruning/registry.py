@@ -97,7 +97,7 @@ class PrunerSource(Generic[P]):
 
 
 def _recordable(value: Any) -> Any:
-    """As JSON can hold it. Arrays and functions become digests, and other objects their repr."""
+    """A value for config.json. Arrays and functions become digests, and objects their repr."""
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not np.isfinite(value):

@@ -23,7 +23,7 @@ class NeedsTraining(GltError):
 
 
 class BareState:
-    """Of a `State`, what a new graph has."""
+    """The part of a `State` that a new graph has, with no labels and no model."""
 
     round = 1
 
@@ -61,7 +61,7 @@ class Unlabelled:
 
 
 def rule_of(pruner: EdgePruner, seed: int, example: Data) -> EdgeRule | None:
-    """None for a pruner that turns out, on the `example`, to need labels or a model."""
+    """The pruner as a rule, or None if on the `example` it asks for labels or a model."""
 
     last: dict[int, tuple[float, Tensor, Data]] = {}  # by graph, since a round asks more than once
 

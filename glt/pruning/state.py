@@ -103,11 +103,12 @@ class State:
 
     @cached_property
     def initial_weights(self) -> Tensors:
-        """Those that every round rewinds to, with the pruned ones."""
+        """The weights that every round rewinds to, the pruned ones too."""
         return {name: self._trial.initial[name].clone() for name in self._start.masks.weights}
 
     @cached_property
     def weight_masks(self) -> Tensors:
+        """A bool for each weight, by parameter name: does it survive?"""
         return copy.deepcopy(self._start.masks.weights)
 
     @property

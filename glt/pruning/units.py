@@ -164,7 +164,7 @@ def units_of(spec: ModelSpec) -> Units:
 
 
 def squared_norms(units: Units, state: Tensors, reads: bool) -> np.ndarray:
-    """Of each unit's outgoing or incoming weights."""
+    """The squared norm of each unit's outgoing weights if `reads`, else of its incoming ones."""
     total = np.zeros(max((side.units.max(initial=0) for side in units.sides), default=0) + 1)
     for side in units.sides:
         weight = state.get(side.name)
@@ -186,7 +186,7 @@ def weakest(units: Units, state: Tensors, gone: Ids, share_left: float) -> Ids:
 
 @torch.no_grad()
 def without_unread(spec: ModelSpec) -> Narrowing:
-    """For a search's ticket: the units whose outgoing weights are all zero, if nothing changes."""
+    """Removes the units whose outgoing weights are all zero, if the outputs stay the same."""
     module, units = spec.module, units_of(spec)
     out, gone = squared_norms(units, dict(module.state_dict()), reads=True), units.everything[:0]
     expected = units.run(module)

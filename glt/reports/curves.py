@@ -50,7 +50,7 @@ class Scale:
         ax.set_xlabel(NAMES[column])
 
     def place(self, rows: list[Row]) -> float:
-        """Of the rows' mean."""
+        """The position of the rows' mean."""
         return self._position(sum(map(self._left, rows)) / len(rows))
 
     def _left(self, row: Row) -> float:
@@ -119,7 +119,7 @@ def _is_drawn(series: Series, column: str) -> bool:
 
 
 def _moves(series: Series, column: str) -> bool:
-    """Or it would be a vertical line."""
+    """Does the column change over the rounds? If not, the curve would be a vertical line."""
     seeds = group_by(series.results, lambda row: row["seed"])
     return any(rows[0][column] != rows[-1][column] for rows in seeds)
 

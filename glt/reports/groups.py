@@ -52,7 +52,7 @@ class Series:
 
     @property
     def pruners(self) -> dict[str, str]:
-        """For a table's row."""
+        """The cells of a table's row that name the series."""
         edges = _with(self.config["pruner"], self.details)
         weights = self.config["weight_pruner"]
         return {"pruner": self.label, "edge_pruner": edges, "weight_pruner": weights}
@@ -85,7 +85,7 @@ class Series:
 
     @cached_property
     def winners(self) -> list[Row]:
-        """Of the finished seeds only, since a later round may still win in the others."""
+        """The winning rounds of the finished seeds. A later round may still win in the others."""
         with warnings.catch_warnings(action="ignore"):  # the tables say where it is round 0
             return [run.winner(seed) for seed, run in self.finished.items() if run.learned(seed)]
 
@@ -104,7 +104,7 @@ class Series:
         return {seed for run in self.runs for seed in run.config["seeds"]}
 
     def _pooled(self, table: str) -> list[Row]:
-        """Where two runs hold the same seed, the first one given counts."""
+        """A table's rows over all runs. Where two runs hold a seed, the first one counts."""
         rows: dict[tuple[Any, ...], Row] = {}
         for run in self.runs:
             for row in run.rows(table):
@@ -147,7 +147,7 @@ def panels_of(runs: Sequence[Run]) -> list[Panel]:
 
 
 def group_by(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
-    """In order of first appearance. A key is anything that JSON can hold."""
+    """Groups, in order of first appearance. A key is anything that JSON can hold."""
     groups: dict[str, list[T]] = {}
     for item in items:
         groups.setdefault(json.dumps(key(item), sort_keys=True), []).append(item)

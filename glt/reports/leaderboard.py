@@ -159,7 +159,7 @@ def _board(axes: tuple[str, ...], runs: list[Run]) -> Board:
 
 
 def _entry(panel: Panel, series: Series) -> Entry:
-    """On the finished seeds, or if there are none, on the rounds that all seeds have reached."""
+    """A method's cell, from its finished seeds, or else the rounds that all seeds have reached."""
     rows = [row for row in series.results if row["seed"] in series.finished or not series.finished]
     rounds = group_by(rows, lambda row: row["round"])
     rounds = [of_round for of_round in rounds if len(of_round) == len(rounds[0])]

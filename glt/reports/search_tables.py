@@ -188,7 +188,7 @@ def _against(base: Series, rows: list[Row]) -> dict[str, Value]:
 
 
 def _baseline_of(series: Series, panel: Panel, name: str | None) -> Series | None:
-    """By its label, or by its pruner: of several with that one, the one at this series' rates."""
+    """The series with this label or pruner; of several, the one at this series' rates."""
     if name is None:
         return None
     found = [s for s in panel.series if s.label.lower() == name.lower()]

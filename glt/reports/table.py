@@ -103,7 +103,7 @@ class ReportTable(NamedTuple):
 
 
 def plain(text: str) -> str:
-    """On one line, and with nothing that a terminal would obey."""
+    """The text on one line, without control characters."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 

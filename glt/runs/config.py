@@ -100,7 +100,7 @@ class RunConfig(dict[str, Any]):
         return (controls_key if table == "controls" else round_key)(row["seed"], row["round"])
 
     def later_columns(self, table: str, row: Row) -> Row:
-        """Those that older formats lack. They come last, so that the others keep their places."""
+        """The columns that older formats lack. They come last, so the others keep their places."""
         return {"gap_nodes": row.get("gap_nodes")} if table == "results" else {}
 
     def is_outdated(self, row: Row) -> bool:
@@ -177,7 +177,7 @@ class CompressConfig(RunConfig):
         return [result_key(seed), *[controls_key(seed)] * self.compressing.controls]
 
     def possible_keys(self, seed: int) -> list[str]:
-        """It finds its own number of rounds."""
+        """Every round that it might make, since it finds its own number of them."""
         rounds = (round_key(seed, round_) for round_ in range(MOST_COMPRESSION_ROUNDS))
         return [initial_key(seed), *rounds, *self.required_keys(seed)]
 

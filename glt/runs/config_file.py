@@ -38,7 +38,7 @@ def stamped(config: RunConfig) -> RunConfig:
 
 
 def read_config(folder: Path) -> RunConfig:
-    """As this release would have written it."""
+    """A run's config, migrated to this release's format in memory."""
     config = upgraded(as_written(folder), folder)
     missing = {k: v for k, v in KINDS[config["kind"]].defaults().items() if k not in config}
     return RunConfig.of(config | missing)
@@ -117,7 +117,7 @@ def upgraded(config: Entries, folder: Path) -> Entries:
 
 
 def with_format_1_classes(dataset: Dataset, stored: Entries) -> Dataset | None:
-    """If the `stored` run is on this data, and kept classes such as 2, 4 and 6 as its outputs."""
+    """The dataset with classes such as 2, 4 and 6 not renumbered, if the `stored` run has it so."""
     names = dataset.class_names or [""]
     if stored["format_version"] != 1 or not all(map(str.isdecimal, names)):
         return None
@@ -127,7 +127,7 @@ def with_format_1_classes(dataset: Dataset, stored: Entries) -> Dataset | None:
 
 
 def _from_format_1(config: Entries, folder: Path) -> Entries:
-    """Its fingerprint of the data left out the scaling."""
+    """Add the feature scaling to the data's fingerprint."""
     data = folder / f"{DATA_KEY}{SUFFIX}"
     scaling = read_tensor(data, "scaling") if data.exists() else None
     return config | {

@@ -38,7 +38,7 @@ class Folder(Store):
         return self._file(key).exists()
 
     def keys(self) -> list[str]:
-        """Only what the settings call for, so a stray copy of a record is never read."""
+        """The stored records that the config calls for, so a stray copy of one is never read."""
         wanted = (key for seed in self.config.seeds for key in self.config.possible_keys(seed))
         return [key for key in wanted if key in self]
 
@@ -141,7 +141,7 @@ class Folder(Store):
         return sorted(present - set(read_config(self.path).seeds))
 
     def _ours(self, key: str, info: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 has no `run_id` and no `key`, and there the rows alone can tell."""
+        """Check that a record belongs here. Format 1 has no `run_id`, so its rows must tell."""
         rows = [(table, row) for table in TABLES for row in info.get(table, [])]
         agrees = all(
             row.get(name) == self.config.get(name) for _, row in rows for name in NAMED_IN_ROWS

@@ -30,7 +30,7 @@ def round_record(
     tensors = {"edge_mask": masks.edges}
     if len(masks.edges) >= BITS_FROM:
         tensors = {"edge_bits": torch.from_numpy(np.packbits(masks.edges.numpy()))}
-    if not train_edges.equal(masks.edges):  # where nodes arrived after the training
+    if not train_edges.equal(masks.edges):  # an inductive round trains on a subgraph
         tensors["taught_edge_mask"] = train_edges
     for name, tensor in trained.items():
         mask = masks.weights.get(name)

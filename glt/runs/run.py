@@ -47,23 +47,26 @@ class Run:
         return f"<Run: {' '.join(filter(None, names))}, seeds {self.config['seeds']}, in {where}>"
 
     def rows(self, table: str = "results") -> list[Row]:
-        """Of "results", "controls" or "relations", as they were when the run was opened."""
+        """The rows of "results", "controls" or "relations", as of when the run was opened."""
         return [dict(row) for row in self._tables[table]]
 
     @property
     def results(self) -> "DataFrame":
+        """results.csv as a DataFrame: a row for each seed and round."""
         from pandas import DataFrame
 
         return DataFrame(self.rows())
 
     @property
     def controls(self) -> "DataFrame":
+        """controls.csv as a DataFrame: a row for each seed, round and control."""
         from pandas import DataFrame
 
         return DataFrame(self.rows("controls"))
 
     @cached_property
     def dataset(self) -> Dataset:
+        """The data as it was read and checked."""
         return self._store.dataset or read_data(self._store.get(DATA_KEY))
 
     def rounds(self, seed: int | None = None) -> list[Row]:
@@ -83,6 +86,7 @@ class Run:
         return {seed: list(rows) for seed, rows in by_seed}
 
     def guess(self, seed: int) -> Guess:
+        """The validation score of a constant guess, which a model must beat to have a winner."""
         if (
             stored := self._store.info(self._store.config.dense_key(seed)).get("guess")
         ) is not None:
@@ -126,7 +130,7 @@ class Run:
         return [reference, *accepted][-1]
 
     def why_not_smaller(self, seed: int) -> str:
-        """Of a compression that accepted no round."""
+        """Why a compression accepted no round, as a sentence."""
         causes = []
         if len(self.rounds(seed)) > 1:
             causes.append(
@@ -137,14 +141,15 @@ class Run:
         return f"{', and '.join(causes) or 'the model has no hidden units that glt can remove'}."
 
     def is_finished(self, seed: int) -> bool:
+        """Has this seed reached its last round? Its controls do not count."""
         return self._store.is_finished(seed, RunConfig.of(self.config | {"controls": False}))
 
     def conclusion(self, seed: int) -> dict[str, Any]:
-        """Of a compression: `before_ms` and `after_ms`, timed in turns, and `unfollowed`."""
+        """A compression's result: its `round`, `before_ms`, `after_ms` and `unfollowed` layers."""
         return dict(self._store.info(result_key(seed)))
 
     def ticket(self, seed: int | None = None, round: int | None = None) -> Ticket:
-        """With no round, the winning ticket."""
+        """One round's ticket; by default the first seed's winner."""
         rows = {row["round"]: row for row in self.rounds(seed)}
         if round is not None and round not in rows:
             raise GltError(f"This run has no round {round}. It has rounds 0 to {max(rows)}.")

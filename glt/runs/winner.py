@@ -47,7 +47,7 @@ def guess_score(task: Task, objective: Objective) -> float:
 
 
 def user_guess_score(task: Task, objective: Objective) -> float:
-    """For the user's metric, which a stored run cannot call."""
+    """A constant guess's score by the user's metric, which must be higher for right answers."""
     guess, y = guess_score(task, objective), task.labels("val_mask")
     if objective.score(objective.perfect(y), y) < guess:
         raise GltError(

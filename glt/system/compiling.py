@@ -10,7 +10,7 @@ import numba
 
 
 def compiled(**options: Any) -> Any:
-    """With nowhere to cache, each process compiles anew.
+    """`numba.njit` with a disk cache. With nowhere to cache, each process compiles anew.
 
     The shared temporary folder is no fallback: numba's cache is pickles, which can run code.
     """

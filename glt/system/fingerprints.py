@@ -21,7 +21,7 @@ CONSTANTS = int | float | str
 
 
 def code_fingerprint(*things: Any) -> str | None:
-    """Of these classes and functions, and of the user's functions and constants that they name.
+    """A digest of these classes and functions, and of the user's code and constants that they name.
 
     It reads bytecode, so it works in a notebook and ignores comments. None if all are a library's.
     """
@@ -118,7 +118,7 @@ def module_fingerprint(module: Module) -> str:
 
 
 def portable_module_fingerprint(module: Module, given: Any) -> str | None:
-    """With the source for the code, and a factory's source for the weights that it draws."""
+    """A digest that holds on any machine: source text in place of bytecode and drawn weights."""
     source = source_fingerprint(given, *map(type, module.modules()))
     return source and _module_digest(module, source, weights=isinstance(given, Module))
 
@@ -138,7 +138,7 @@ def _module_digest(module: Module, code: str | None, weights: bool) -> str:
 def callable_fingerprint(
     thing: Any, of_code: Callable[..., str | None] = code_fingerprint
 ) -> str | None:
-    """Of a function, a `partial` or an object: its code, and the numbers that it holds or names."""
+    """A digest of a function, a `partial` or an object: its code, and the numbers that it reads."""
     code, held = _parts_of(thing)
     for function, _, _ in list(reached(code)):
         if isinstance(function, FunctionType):
@@ -156,7 +156,7 @@ def callable_fingerprint(
 
 
 def _parts_of(thing: Any) -> tuple[list[Any], list[Any]]:
-    """Its code, and what it holds."""
+    """A callable's code, and the values that it holds."""
     if isinstance(thing, partial):
         code, held = _parts_of(thing.func)
         given = [

@@ -91,7 +91,7 @@ def _of_class(cls: type) -> Named:
 
 
 def _of_function(function: FunctionType) -> Named:
-    """Of `cfg.lr` or `CFG["lr"]` only that entry counts, since `cfg` may hold the rounds too."""
+    """What a function reads from outside. Of `cfg.lr` or `CFG["lr"]`, only that entry counts."""
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.default is not parameter.empty:
             yield f"{function.__name__}({name})", parameter.default
@@ -113,7 +113,7 @@ def _of_function(function: FunctionType) -> Named:
 
 
 def _parts_of(value: Any) -> dict[str, Any]:
-    """None of a library's object, such as a logger, whose state is no setting."""
+    """A value's entries. A library's object, such as a logger, has none that count."""
     if isinstance(value, Module):
         return _of_module(value)
     if isinstance(value, partial):
@@ -136,7 +136,7 @@ def _parts_of(value: Any) -> dict[str, Any]:
 
 
 def _of_module(module: Module) -> dict[str, Any]:
-    """Its children and attributes. The model's own fingerprint has its weights."""
+    """A module's children and attributes. Its fingerprint covers its weights."""
     used = names_in(type(module))
     return dict(module.named_children()) | {
         name: value

@@ -58,7 +58,7 @@ def mapped(path: os.PathLike[str]) -> Tensor:
 
 
 def memory_limit(device: str) -> int:
-    """In bytes. What other programs hold is left out of it, since that changes."""
+    """The most bytes that this process may have, whatever other programs hold right now."""
     if device != "cpu":
         return torch.cuda.get_device_properties(device).total_memory
     limits = [psutil.virtual_memory().total]

@@ -95,14 +95,14 @@ def _seconds_waited(record: Path) -> float:
 
 
 def _keep_idle_teams() -> None:
-    """They end with the calling thread."""
+    """Start more idle OpenMP threads than there are cores. They end with the calling thread."""
     for runtime in _Turns.runtimes:
         nothing = ctypes.cast(runtime.omp_get_thread_num, ctypes.c_void_p)
         runtime.GOMP_parallel(nothing, None, len(os.sched_getaffinity(0)) + 1, 0)
 
 
 def _release_teams() -> None:
-    """Those of the calling thread. A forked child would wait for them, and they are not there."""
+    """End this thread's OpenMP threads, which a forked child would wait for in vain."""
     for runtime in _Turns.runtimes:
         with suppress(AttributeError):  # before GCC 9
             runtime.omp_pause_resource_all(RELEASE_ALL)

@@ -62,17 +62,17 @@ class Task(ABC):
         return task
 
     def without(self, *splits: str) -> tuple["Task", Tensor]:
-        """The task before the items of these splits arrive, and which of the arcs it has."""
+        """The task on the subgraph without these splits, and which of the arcs that has."""
         items = ~torch.stack([self.data[split] for split in splits]).any(dim=0)
         part, arcs = keep_items(self.visible, items, of_graphs=self.dataset.level == "graph")
         return self.on(part), arcs
 
     def for_pruners(self, data: Data) -> Data:
-        """Of the `visible` data, what a pruner or the user's `fit` may see."""
+        """The part of the `visible` data that a pruner or the user's `fit` may see."""
         return data
 
     def for_users(self, data: Data) -> Data | HeteroData:
-        """Under the names that PyG code expects."""
+        """The data under the attribute names that PyG code expects."""
         return as_pyg(data)
 
     def for_fit(self, data: Data) -> Any:
@@ -97,7 +97,7 @@ class Task(ABC):
 
     @property
     def output_key(self) -> Any:
-        """In a dict that a model returns."""
+        """The key of the output, if a model returns a dict by type."""
         return None
 
     @property
@@ -133,7 +133,7 @@ class Task(ABC):
     def default_pruner(self) -> str: ...
 
     def training_defaults(self, built_in: str | None) -> dict[str, Any]:
-        """For the built-in model of that name, or for the user's own."""
+        """The default settings for the built-in model of that name, or for the user's model."""
         return MODELS[built_in].defaults if built_in else {}
 
     def build(self, built_in: str, settings: Training) -> Module:
@@ -181,7 +181,7 @@ class Task(ABC):
 
 
 def labels_as_given(y: Tensor, data: Data) -> Tensor:
-    """In the user's type and shape, or their loss might broadcast [n] against [n, 1]."""
+    """Labels in the user's type and shape, so that a loss does not broadcast [n] with [n, 1]."""
     if (form := data.get(GIVEN_Y)) is None:
         return y
     if y.dim() == 1 and form.shape[1:].numel() > 1:  # one-hot rows

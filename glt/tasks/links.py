@@ -101,7 +101,7 @@ class Links(Task):
         return super().for_users(data)
 
     def for_fit(self, data: Data) -> Any:
-        """As `RandomLinkSplit` gives its first graph, with or without `split_labels`."""
+        """The training graph as `RandomLinkSplit` gives it, with or without `split_labels`."""
         data = self.for_pruners(data)
         links = data.edge_label_index.cpu()
         like = links[:, torch.arange(self.dataset.fit_non_edges) % links.size(1)]

@@ -39,7 +39,7 @@ def _hits(outputs: Tensor, y: Tensor, top: int) -> Tensor:
 
 
 def _ranks(outputs: Tensor, y: Tensor) -> Tensor:
-    """Of each positive among all the negatives, from 1. Ties take their mean rank."""
+    """The rank of each positive among all the negatives, from 1. Ties take their mean rank."""
     positives, negatives = outputs[y == 1], outputs[y == 0].sort().values
     below, not_above = (torch.searchsorted(negatives, positives, right=r) for r in (False, True))
     return 1 + len(negatives) - (below + not_above).double() / 2

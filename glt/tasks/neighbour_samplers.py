@@ -40,7 +40,7 @@ class Neighbourhoods(Sampler):
                 release_free_memory()
 
     def a_few_batches(self, count: int) -> Tensor:
-        """Of the numbers below `count`, as rows."""
+        """A few batches of random numbers below `count`, one in each row."""
         return torch.randint(count, (IMITATION_STEPS, self.settings.batch_size))
 
     def around(self, seeds: Tensor, items: Tensor, hidden: Tensor | None = None) -> Batch:

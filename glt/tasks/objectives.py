@@ -87,7 +87,7 @@ class Objective(ABC):
         return outputs
 
     def plausible_labels(self, predictions: Tensor, y: Tensor, count: int) -> Tensor | None:
-        """So many other sets of labels that these predictions, calibrated on `y`, would expect."""
+        """Draw `count` sets of labels from these predictions, after calibrating them on `y`."""
         return None
 
     @property

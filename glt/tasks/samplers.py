@@ -46,7 +46,7 @@ class Batch:
 
     @property
     def with_dense_features(self) -> Self:
-        """Not cached: a batch that held itself would stay until the garbage collector came."""
+        """This batch with dense `x`. Not cached, since a reference cycle would keep it alive."""
         return self._densified if self.graph.x.is_sparse_csr else self
 
     @cached_property
@@ -71,7 +71,7 @@ class LabelledBatch(NamedTuple):
 
 
 def with_half_the_labels_shown(labelled: LabelledBatch) -> LabelledBatch:
-    """For a model that reads labels, which would otherwise learn to copy them."""
+    """Show a model that reads labels half of them, and take its loss on the rest."""
     graph, in_loss = labelled.batch.graph, labelled.in_loss
     shown = in_loss & (torch.rand(len(in_loss), device=in_loss.device) < 0.5)
     shown[in_loss.byte().argmax()] = False
@@ -105,7 +105,7 @@ class Sampler(ABC):
         return Batch(graph.update(self._labels()), self.pairing.edge_of_arc.to(device), rows)
 
     def _labels(self) -> dict[str, Tensor]:
-        """Those that a model may read."""
+        """The labels that a model may read as inputs."""
         return {}
 
     @cached_property
@@ -116,7 +116,7 @@ class Sampler(ABC):
 
     @property
     def num_rows(self) -> int:
-        """Of the model's output on the whole graph."""
+        """The number of rows in the model's output on the whole graph."""
         return len(self.data.y)
 
     @abstractmethod
@@ -128,7 +128,7 @@ class Sampler(ABC):
         return self.covering(self.unpruned.items, shuffle)
 
     def exactly(self, items: Tensor | None, by_layers: bool) -> Iterator[Batch]:
-        """As `covering`, or with no items as `everything`, and with nothing drawn."""
+        """Batches for `items`, or for all rows, with every neighbour and no sampling."""
         return self.everything() if items is None else self.covering(items)
 
     def some_rows(self, of_pairs: bool = False) -> Iterator[Batch]:
@@ -152,7 +152,7 @@ class Sampler(ABC):
 
 class WholeGraph(Sampler):
     def _labels(self) -> dict[str, Tensor]:
-        """For a model that spreads the training labels."""
+        """The training labels, for a model that propagates them."""
         y = self.data.y.clone()
         y[~self.data.train_mask] = -1
         return {"y": y, "train_mask": self.data.train_mask}

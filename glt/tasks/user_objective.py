@@ -62,7 +62,7 @@ class UserObjective(Objective):
 
 
 class _InOneShape(TorchFunctionMode):
-    """Where a column of outputs meets a vector of targets, torch would compare all with all."""
+    """Stops torch from broadcasting a column of outputs against a vector of targets."""
 
     def __init__(self, outputs: Tensor, y: Tensor) -> None:
         super().__init__()

@@ -35,7 +35,7 @@ PACKAGE = str(Path(__file__).parent.parent)
 
 
 class _TakesTensors(Module):
-    """For a model that takes a `Data`, which torch alone does not know."""
+    """Wraps a model that takes a `Data`, which torch alone does not know."""
 
     def __init__(self, model: Module, names: list[str], constants: dict[str, Any]) -> None:
         super().__init__()

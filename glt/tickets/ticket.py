@@ -36,6 +36,12 @@ from glt.training.shortcut_checks import safe_shortcuts
 
 @dataclass(frozen=True, eq=False)
 class Ticket:
+    """One round's pruned graph and trained, masked model. `Run.ticket` gives it.
+
+    model, data = ticket.model(), ticket.data()
+    logits = model(data.x, data.edge_index)
+    """
+
     result: dict[str, Any]  #: its row of results.csv
     edge_mask: Tensor = field(repr=False)  #: a bool for each edge of the full graph
     weight_masks: Tensors = field(repr=False)
@@ -48,10 +54,12 @@ class Ticket:
 
     @property
     def seed(self) -> int:
+        """The seed of its initial weights and its split."""
         return self.result["seed"]
 
     @property
     def round(self) -> int:
+        """The round that made it; 0 is the dense run."""
         return self.result["round"]
 
     @cached_property
@@ -89,10 +97,12 @@ class Ticket:
 
     @property
     def feature_names(self) -> list[str] | None:
+        """What each column of `x` stands for, if the data named them."""
         return self.dataset.feature_names
 
     @property
     def target_scaling(self) -> Tensor | None:
+        """`[shift, scale]` of regression targets that were rescaled for training, or None."""
         return self._task.objective(self._task.dataset, self.seed, self._settings).scaling
 
     @property

@@ -96,7 +96,7 @@ class BoundModel:
 
     @torch.no_grad()
     def outputs_for(self, items: Tensor, on: Sampler, exact: bool = False) -> Tensor:
-        """In eval mode, for sorted `items`. If `exact`, from all neighbours and not a sample."""
+        """The outputs in eval mode for sorted `items`; if `exact`, with no sampling."""
         self.module.eval()
         batches = on.exactly(items, bool(self.layers)) if exact else on.covering(items)
         parts = zip(*((self(batch), batch.items) for batch in batches), strict=True)

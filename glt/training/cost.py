@@ -35,7 +35,7 @@ class Cost(NamedTuple):
 
 
 def relations_of(data: Any) -> Tensor:
-    """Of each arc. A plain graph has one."""
+    """The relation of each arc. A plain graph has only relation 0."""
     return data[RELATION] if "schema" in data else torch.zeros_like(data.edge_index[0])
 
 
@@ -59,7 +59,7 @@ def measure(spec: ModelSpec) -> Cost:
     ]
 
     def in_the_whole(count: int) -> int:
-        """For as many nodes of the probe's graph, which are usually all of one type or of all."""
+        """Scale a count of the probe's nodes up to the whole graph."""
         known = dict(zip(*sizes, strict=True))
         return known.get(count, count * sizes[1][0] // sizes[0][0])
 

@@ -44,7 +44,7 @@ def choose_engine(built_in: str | None, task: Task, settings: Training, user: Us
 
 
 def _sparse_is_quick(task: Task, settings: Training) -> bool:
-    """Not on wide, dense features, where BLAS wins. The constants are rough, and favour torch.
+    """A rough cost model, which favours torch. On wide, dense features BLAS wins.
 
     A sparse multiply-add costs three dense ones, and a narrow model still pays for two blocks.
     What else the torch engine does for a hidden unit costs as much as 1,000 features.

@@ -93,7 +93,7 @@ def _mixed(numbers: Tensor) -> Tensor:
 
 
 def _graph_in(values: list[Any]) -> ColouredGraph | None:
-    """Among the arguments of a call, with a heterogeneous graph's types in one numbering."""
+    """The graph among a call's arguments, with all node types in one numbering."""
     if isinstance(data := next(iter(values), None), Data | HeteroData):
         values = [
             data.collect(key, True) if isinstance(data, HeteroData) else data.get(key)

@@ -16,7 +16,7 @@ from glt.training.engine import Recipe, TrainingStep
 
 
 class Weights:
-    """Under any optimiser, a pruned weight gets no gradient, and is zero after every step."""
+    """Optimiser steps in which a pruned weight gets no gradient and stays zero."""
 
     is_done = False
 
@@ -120,7 +120,7 @@ class SoftMasks:
             torch.mul(self.weights[name], self.masks[name], out=product)
 
     def end_epoch(self, val_loss: Callable[[], Tensor], val_gain: Tensor) -> None:
-        """Its learning rate stays the same."""
+        """Mask learning has no scheduler."""
 
 
 def _adam(learned: list[Any], recipe: Recipe) -> Optimizer:

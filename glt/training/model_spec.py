@@ -41,7 +41,7 @@ class ModelSpec:
         return self.source.built_in
 
     def for_seed(self, task: Task, seed: int, settings: Training | None = None) -> "ModelSpec":
-        """With that seed's initial weights. A module that the user built keeps its own."""
+        """The model with that seed's initial weights. A user-built module keeps its own."""
         settings = settings or self.settings
         with seeded(self.source.seed_for(seed)):
             module = self.probe.materialised(self.source.instantiate(task, settings), self.call)
@@ -56,7 +56,7 @@ class ModelSpec:
         return module.state_dict()
 
     def with_module(self, module: Module) -> "ModelSpec":
-        """For a trained or narrowed copy, which is called in the same way."""
+        """The same model around a trained or narrowed module, which is called in the same way."""
         return replace(self, module=module)
 
     def with_shortcuts(self, shortcuts: tuple[str, ...]) -> "ModelSpec":

@@ -149,7 +149,7 @@ class Probe:
 
 
 def probed(task: Task, settings: Training, find: Callable[[Probe], Call]) -> tuple[Probe, Call]:
-    """On a part of a large graph, unless the model has to have all of its nodes."""
+    """Find how to call a model, on a part of a large graph unless it needs all the nodes."""
     if not task.holds_out_graphs and (settings.fanout or is_large(task.visible)):
         try:
             return (probe := Probe(task.on(small_part(task.visible)), task)), find(probe)
@@ -211,7 +211,7 @@ def has_lazy_layers(module: Module) -> bool:
 
 
 def _was_changed(given: Tensor, original: Tensor) -> bool:
-    """By the model, in place. A reversible layer frees its input's memory."""
+    """Did the model change this input in place, or free it as a reversible layer does?"""
     if given.layout != torch.strided:
         return False
     is_freed = given.numel() > 0 and not given.untyped_storage().nbytes()

@@ -157,7 +157,7 @@ class TorchEngine(Engine):
         return {name: tensor.detach().cpu() for name, tensor in chosen.items()}, float(best.score)
 
     def _losses(self, net: BoundModel, recipe: Recipe) -> Iterator[Callable[[], Tensor]]:
-        """Of each step of an epoch, as a function, since an optimiser may ask more than once."""
+        """Each step's loss, as a closure, since an optimiser may evaluate it more than once."""
 
         def of_every_row(loss: Callable[[Tensor, Tensor], Tensor], batch: Batch) -> Tensor:
             return loss(self._as_given(net(batch)), batch.items.cpu())
@@ -218,7 +218,7 @@ class BestEpoch:
 
 
 def _backward(net: BoundModel, loss: Loss, as_given: Callable[[Tensor], Tensor]) -> None:
-    """Through a loss of the whole output, holding one batch's activations at a time."""
+    """Backpropagate a loss of the whole output, holding one batch's activations at a time."""
     batches = partial(net.sampler.everything, of_pairs=net.call.scores_pairs)
     if net.sampler.draws and isinstance(loss, ByRows):
         for batch in batches():

@@ -135,7 +135,7 @@ class Trial:
         return self.task.classifies_nodes and not self.settings.inductive
 
     def recipe(self, seed: int, edges: Tensor) -> Recipe:
-        """For a training with this edge mask."""
+        """The options of a training with this edge mask."""
         settings, val_data = self.settings, None
         if settings.inductive:
             task, _, pairing = self.val_graph
@@ -196,7 +196,7 @@ class Trial:
     def predict_on(
         self, graph: Subgraph, module: Module, edges: Tensor, *splits: str
     ) -> list[Tensor]:
-        """Here `edges` is a mask of that graph's edges."""
+        """Predictions on one stage's graph, where `edges` is a mask of that graph's edges."""
         data = graph.task.data
         net = self.bind(module, data, edges, graph.pairing)
         items = torch.stack([data[split] for split in splits]).any(dim=0).nonzero().flatten()
@@ -216,7 +216,7 @@ class Trial:
 
     @torch.no_grad()
     def val_score(self, state: Tensors, outputs: Tensor) -> float:
-        """From the model's output for every node."""
+        """The validation score, given the model's output for every node."""
         if self.spec.call.scores_pairs or self.train_graph is not self.whole:
             raise GltError("The validation items cannot be scored from this model's outputs.")
         predictions = self.task.read_out(lambda: self.spec.load(state), outputs, "val_mask")

@@ -48,7 +48,7 @@ def run_user_fit(fit: Callable[..., Any], model: Module, masks: Tensors, data: A
 
 
 def _state_in(returned: Any, like: Tensors) -> Any:
-    """Of a model or a `state_dict` that `fit` returns, alone or among other things."""
+    """The `state_dict` in what `fit` returned, alone or among other things, or None."""
     content = returned.state_dict() if isinstance(returned, Module) else returned
     if isinstance(content, Mapping) and content.keys() == like.keys():
         return content
@@ -69,7 +69,7 @@ def _state_in(returned: Any, like: Tensors) -> Any:
 
 
 def _zero(gone: Tensors, module: Module, *_: Any) -> None:
-    """By name, so that it also serves a copy that `fit` makes."""
+    """Zero the pruned weights, by name, so that it also serves a copy that `fit` makes."""
     for name, mask in gone.items():
         weight = module.get_parameter(name)
         weight.data.masked_fill_(mask.to(weight.device), 0)

@@ -88,7 +88,7 @@ def sweep(
 
 
 def _open_cells(file: Path, out: Path, failures: list[Failure]) -> tuple[list[Tally], list[Unit]]:
-    """With its settings on disk, a folder refuses a worker whose data or defaults differ."""
+    """Write each cell's config, so that its folder can refuse a worker whose data differs."""
     tallies, units = [], []
     for cell, dataset in plan_cells(file, out):
         try:

@@ -29,7 +29,7 @@ class Unit:
 
 
 def run_unit(unit: Unit) -> str | None:
-    """None, or the cause of its failure: as text, since not every exception can be pickled."""
+    """Run it, and return the cause of any failure as text, which can always be pickled."""
     try:
         if not (unit.out / "config.json").is_file():
             raise GltError(
