@@ -125,7 +125,7 @@ def fitted(state: Tensors, module: Module, file: str, name: str) -> Tensors:
     problems += [
         f"{key} is {list(state[key].shape)} there and {list(wanted.shape)} in the model"
         for key, wanted in ours.items()
-        if key in state and state[key].shape != user.shape
+        if key in state and state[key].shape != wanted.shape
     ]
     if problems:
         raise GltError(
