@@ -5,46 +5,39 @@ import subprocess
 import sys
 from tempfile import TemporaryDirectory
 
-from common import machine, save_tables, table, timed
+from common import machine, run_glt, save_tables, search_command, sized, table, timed
 
-REPEATS, LOAD = 2, 8
+from glt.settings import Pruning
+
+REPEATS, LOAD = 2, sized(8, 1)
+POLICIES = [("glt", {}), ("OMP_WAIT_POLICY=passive", {"OMP_WAIT_POLICY": "passive"})]
 
 
-def searches(count, *flags, **variables):
+def searches(count, rounds=Pruning.rounds, **variables):
     """The seconds until all have ended."""
 
     def run():
         with TemporaryDirectory() as out:
-            started = [
-                subprocess.Popen(
-                    [sys.executable, "-m", "glt", "search", "Cora", *flags, "--out", f"{out}/{n}"],
-                    env=os.environ | variables,
-                    stdout=subprocess.DEVNULL,
-                    stderr=subprocess.DEVNULL,
-                )
-                for n in range(count)
-            ]
-            assert [process.wait() for process in started] == [0] * count
+            commands = [search_command("Cora", f"{out}/{n}", rounds=rounds) for n in range(count)]
+            run_glt(*commands, **variables)
 
     return timed(run, repeats=REPEATS)[0]
 
 
 def main():
-    searches(1, "--rounds", "1")  # compiles
+    searches(1, rounds=1)  # compiles
     rows = []
-    for name, variables in (
-        ("glt", {}),
-        ("OMP_WAIT_POLICY=passive", {"OMP_WAIT_POLICY": "passive"}),
-    ):
+    for name, variables in sized(POLICIES, POLICIES[1:]):
         alone, both = searches(1, **variables), searches(2, **variables)
         rows.append([name, f"{alone:.1f}", f"{both:.1f}", f"{both / (2 * alone):.2f}"])
-    idle = searches(1, "--rounds", "2")
+    idle = searches(1, rounds=2)
     load = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(LOAD)]
     try:
-        busy = searches(1, "--rounds", "2")
+        busy = searches(1, rounds=2)
     finally:
         for process in load:
             process.kill()
+            process.wait()
     save_tables(
         "busy_machine",
         table(

@@ -10,13 +10,24 @@ import warnings
 from tempfile import TemporaryDirectory
 
 import torch
-from common import ROOT, machine, save_tables, table, timed
+from common import (
+    PLOTS,
+    RUNS,
+    difference,
+    machine,
+    save_tables,
+    shrunk,
+    sized,
+    source,
+    table,
+    timed,
+)
 from torch_geometric.nn import GAT, GraphSAGE
 
 import glt
-from glt.reports.stats import paired, spread
+from glt.reports.stats import spread
 
-SEEDS, TURNS = [0, 1, 2], 7
+SEEDS, TURNS = sized(([0, 1, 2], 7), ([0, 1], 1))
 
 
 def sage(inputs, outputs):
@@ -31,12 +42,15 @@ OWN = {"lr": 0.003, "epochs": 150, "weight_decay": 0.0}
 CASES = {f"{name} gcn": (name, "gcn", {}) for name in ("Cora", "CiteSeer", "PubMed")}
 CASES |= {f"{n} {m.__name__}": (n, m, OWN) for n in ("Photo", "Computers") for m in (sage, gat)}
 CASES["Minesweeper sage"] = ("Minesweeper", sage, OWN)
+CASES = sized(CASES, {"Cora gcn": CASES["Cora gcn"]})
+PLOTTED = ("Cora gcn", "Photo sage")
 
 
 def compress(case):
     data, model, options = CASES[case]
-    out = ROOT / "runs" / "compress" / case.replace(" ", "-")
-    return glt.compress(data, model=model, seeds=SEEDS, controls=True, out=out, **options)
+    out = RUNS / "compress" / case.replace(" ", "-")
+    options = shrunk(options | {"model": model}, "recovery_epochs")
+    return glt.compress(source(data), seeds=SEEDS, controls=True, out=out, **options)
 
 
 @torch.no_grad()
@@ -73,14 +87,13 @@ def main():
     runs, scores, costs, errors = {case: compress(case) for case in CASES}, [], [], []
     for case, run in runs.items():
         before, after = [run.rounds(s)[0] for s in SEEDS], [run.winner(s) for s in SEEDS]
-        mean, margin, _ = (100 * part for part in paired(after, before))
         scores.append(
             [
                 case,
                 f"{', '.join(str(row['units']) for row in after)} of {before[0]['units']}",
                 ", ".join(f"{100 * (1 - row['graph_sparsity']):.0f}" for row in after),
                 *(shown((row["test_score"] for row in own), 100) for own in (before, after)),
-                f"{mean:+.1f} [{mean - margin:+.1f}, {mean + margin:+.1f}]",
+                difference(after, before),
                 shown((row["test_score"] for row in run.rows("controls")), 100),
             ]
         )
@@ -117,7 +130,7 @@ def main():
             costs,
         ),
     )
-    glt.plot([runs[case] for case in ("Cora gcn", "Photo sage")], ROOT / "plots" / "compress.png")
+    glt.plot([run for case, run in runs.items() if case in PLOTTED], PLOTS / "compress.png")
 
 
 if __name__ == "__main__":

@@ -5,14 +5,13 @@ python experiments/evaluate_results.py [JOBS]
 
 import sys
 
-from common import ROOT, machine, save_tables
+from common import PLOTS, RUNS, machine, save_tables, sized, sweep
 
-import glt
 from glt.reports.formats import as_markdown
 from glt.reports.groups import Panel, Series
 from glt.reports.plot import render
 from glt.reports.rewiring_table import rewiring_table
-from glt.reports.table import Column
+from glt.reports.table import ReportColumn
 from glt.system.files import write_atomically
 
 # By sweep file and layers. Quoted from Jamadandi, Rubio-Madrigal and Burkholz, NeurIPS 2024,
@@ -57,6 +56,7 @@ PUBLISHED = {
     },
     "proteins": {3: {}},
 }
+PUBLISHED = sized(PUBLISHED, {"peptides-func-reduced": PUBLISHED["peptides-func-reduced"]})
 
 
 def panel_of(runs, layers):
@@ -73,7 +73,7 @@ def beside_published(panel, quoted, name):
     rows = [row | {"published": quoted.get(row["rewire"].split()[0])} for row in table.rows]
     # Trainings that share a machine do not give times that can be compared.
     columns = [column for column in table.columns if column.key != "seconds"]
-    columns += [Column("published", "Published (quoted)")] * bool(quoted)
+    columns += [ReportColumn("published", "Published (quoted)")] * bool(quoted)
     drew = "".join(f" DRew has {own.config['parameters']:,}." for own in panel.series[1:])
     note = f"{table.note}{drew} Settings: experiments/evaluate/{name}.toml."
     return as_markdown([table._replace(columns=columns, rows=rows, note=note)])
@@ -82,8 +82,7 @@ def beside_published(panel, quoted, name):
 def main(jobs):
     panels, tables = [], []
     for name, by_layers in PUBLISHED.items():
-        file = ROOT / "experiments" / "evaluate" / f"{name}.toml"
-        runs = glt.sweep(file, ROOT / "runs" / "evaluate" / name, jobs=jobs)
+        runs = sweep(f"evaluate/{name}", RUNS / "evaluate" / name, jobs)
         for layers, quoted in by_layers.items():
             panels.append(panel_of(runs, layers))
             tables.append(beside_published(panels[-1], quoted, name))
@@ -91,7 +90,7 @@ def main(jobs):
     about = f"The trainings took {hours:.1f} hours, each on one core of a shared {machine()}.\n"
     save_tables("evaluate_results", about, *tables)
     compared = [panel for panel in panels if panel.config["edges"]]
-    write_atomically(ROOT / "plots" / "evaluate_results.png", render(compared, {}, "png"))
+    write_atomically(PLOTS / "evaluate_results.png", render(compared, {}, "png"))
 
 
 if __name__ == "__main__":

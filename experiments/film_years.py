@@ -5,18 +5,20 @@ The data is MovieLens ml-latest-small (Harper and Konstan 2015), in $GLT_DATA/mo
 
 import pandas as pd
 import torch
+from common import sized
 from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
 from glt.data.download import resolve_root
 
-FEWEST_RATINGS = 10
+FEWEST_RATINGS, RATINGS = sized((10, None), (3, 2000))
 
 
 def read_movielens(fewest_ratings):
     """The films' titles and genres, each rating's user and film, and the number of users."""
     folder = resolve_root(None) / "movielens"
-    films, ratings = (pd.read_csv(folder / f"{name}.csv") for name in ("movies", "ratings"))
+    films = pd.read_csv(folder / "movies.csv")
+    ratings = pd.read_csv(folder / "ratings.csv", nrows=RATINGS)
     ratings = ratings[ratings.groupby("movieId").userId.transform("size") >= fewest_ratings]
     films = films[films.movieId.isin(ratings.movieId)]
     user, users = pd.factorize(ratings.userId)

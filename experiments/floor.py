@@ -8,6 +8,7 @@ peaks, and are taken to overlap fully. No real program reaches this.
 import time
 
 import torch
+from common import sized
 
 import glt
 from glt.data.dataset import Dataset
@@ -18,7 +19,7 @@ def peaks() -> tuple[float, float]:
 
     def best_rate(work: float, call) -> float:
         rates = []
-        for _ in range(30):
+        for _ in range(sized(30, 1)):
             start = time.perf_counter()
             call()
             rates.append(work / (time.perf_counter() - start))

@@ -3,18 +3,18 @@
 import warnings
 
 import torch
-from common import machine, save_tables, table, timed
+from common import machine, save_tables, search, sized, table, timed
 
 import glt
 
-TURNS = 10
+TURNS = sized(10, 1)
 
 
 @torch.no_grad()
 def main() -> None:
     warnings.filterwarnings("ignore", "Sparse CSR")
-    run = glt.search("Cora", rounds=10, graph_sparsity=0.8, weight_sparsity=0.98)
-    tickets, rows = [run.ticket(round=0), run.ticket(round=10)], []
+    run = search("Cora", rounds=10, graph_sparsity=0.8, weight_sparsity=0.98)
+    tickets, rows = [run.ticket(round=0), run.ticket(round=run.config["rounds"])], []
     x = tickets[0].data().x
     for name, form, features in (
         ("stock PyG", glt.Ticket.model, x),

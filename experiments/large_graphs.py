@@ -18,17 +18,21 @@ from functools import partial
 from itertools import product
 
 import numpy as np
-from common import ROOT, machine, save_tables, table, timed
+from common import ROOT, RUNS, TINY, machine, save_tables, search, shrunk, sized, table, timed
 
-OUT = ROOT / "runs" / "large"
+import glt
+
+OUT = RUNS / "large"
 SAGE = {"model": "sage", "hidden": 128, "fanout": "10,5", "batch_size": 1024, "progress": False}
 SIZES = {"100k": 100_000, "1M": 1_000_000, "2.4M": 2_400_000}
-SPARSITIES, WIDTHS, SEEDS = (0.5, 0.8, 0.9), (128, 512), [0, 1, 2]
+SIZES = sized(SIZES, {"100k": 500})
+TIMED = sized("1M", "100k")  # the graph of the part `epoch`
+SPARSITIES, WIDTHS, SEEDS = sized(((0.5, 0.8, 0.9), (128, 512), [0, 1, 2]), ((0.5,), (32,), [0]))
 
 
 def write_graph(size):
     """Like ogbn-products: 25 edges a node, with hubs; 100 weak features; 47 classes."""
-    nodes, classes, random = SIZES[size], 47, np.random.default_rng(0)
+    nodes, classes, random = SIZES[size], sized(47, 2), np.random.default_rng(0)
     y, ones = np.arange(nodes) % classes, random.integers(nodes, size=25 * nodes, dtype=np.int32)
     others = ((nodes - classes) * random.random(len(ones), np.float32) ** 2).astype(np.int32)
     in_class = random.random(len(ones), np.float32) < 0.4
@@ -49,30 +53,33 @@ def graph(size):
     return OUT / f"{size}.npz"
 
 
-def search(size):
-    import glt
-
-    glt.search("demo", rounds=1, epochs=1, **SAGE)  # loads the kernels
+def timed_search(size):
+    search("demo", rounds=1, epochs=1, **SAGE)  # loads the kernels
     options = SAGE | {"rounds": 1, "graph_sparsity": 0.5, "epochs": 2, "out": OUT / size}
-    seconds, run = timed(partial(glt.search, graph(size), **options))
+    seconds, run = timed(partial(search, graph(size), **options))
     return {"seconds": seconds, "rows": run.rows()}
 
 
 def compress(hidden):
-    import glt
-
     options = SAGE | {"hidden": hidden, "epochs": 10, "recovery_epochs": 50}
     out = OUT / f"compress-{hidden}"
-    run = glt.compress(graph("100k"), out=out, **options)
+    run = glt.compress(graph("100k"), out=out, **shrunk(options))
     return {"rows": [run.rounds(0)[0], run.winner(0)]}
 
 
 def physics(fanout):
-    import glt
-
     options = {"model": "sage", "hidden": 128, "fanout": fanout, "seeds": SEEDS, "rounds": 1}
-    seconds, run = timed(partial(glt.search, "Physics", graph_sparsity=0.5, **options))
+    seconds, run = timed(partial(search, "Physics", graph_sparsity=0.5, **options))
     return {"seconds": seconds, "rows": run.rows()}
+
+
+def stock_epoch(file):
+    if TINY:
+        import stock_sampled
+
+        return stock_sampled.epoch(file)
+    peer = [os.environ["PEER_PYTHON"], ROOT / "experiments" / "stock_sampled.py", file]
+    return map(float, subprocess.run(peer, check=True, stdout=subprocess.PIPE).stdout.split())
 
 
 def epoch():
@@ -80,26 +87,22 @@ def epoch():
     from glt.jobs.search_plan import plan_search
 
     options = {key: value for key, value in SAGE.items() if key != "progress"}
-    plan = plan_search(graph("1M"), options)
+    plan = plan_search(graph(TIMED), options)
     trial, turns = plan.setup.trial(0, plan.config), []
-    peer = [os.environ["PEER_PYTHON"], ROOT / "experiments" / "stock_sampled.py", graph("1M")]
     recipe = replace(trial.scoring_recipe(trial.dense.edges), epochs=1)
     trial.engine.fit(trial.initial, trial.dense, recipe)  # sorts the arcs, as making a loader does
     for seed in SEEDS:
         seconds, fitted = timed(
             trial.engine.fit, trial.initial, trial.dense, replace(recipe, seed=seed)
         )
-        theirs = subprocess.run(peer, check=True, stdout=subprocess.PIPE).stdout.split()
-        turns.append([seconds, fitted.val_score, *map(float, theirs)])
+        turns.append([seconds, fitted.val_score, *stock_epoch(graph(TIMED))])
     return {"turns": turns}
 
 
 def tickets(pruner, sparsity):
-    import glt
-
     options = {"pruner": pruner, "weight_pruner": "none", "graph_sparsity": sparsity, "rounds": 1}
     out = OUT / f"{pruner}-{sparsity}"
-    return glt.search(graph("100k"), epochs=10, seeds=SEEDS, out=out, **options, **SAGE)
+    return search(graph("100k"), epochs=10, seeds=SEEDS, out=out, **options, **SAGE)
 
 
 def pruning():
@@ -110,7 +113,7 @@ def inference():
     """All nodes' exact outputs, from each seed-0 ticket's graph, in turns."""
     from glt.jobs.search_plan import plan_search
 
-    plan = plan_search(graph("100k"), {k: v for k, v in SAGE.items() if k != "progress"})
+    plan = plan_search(graph("100k"), shrunk({k: v for k, v in SAGE.items() if k != "progress"}))
     trial = plan.setup.trial(0, plan.config)
     found = {
         f"{p} {s}": tickets(p, s).ticket(0, 1) for p in ("guided", "random") for s in SPARSITIES
@@ -121,7 +124,7 @@ def inference():
     return {name: statistics.median(turn[name] for turn in turns) for name in nets}
 
 
-PARTS = {f"search-{size}": partial(search, size) for size in SIZES}
+PARTS = {f"search-{size}": partial(timed_search, size) for size in SIZES}
 PARTS |= {
     f"physics-{name}": partial(physics, f) for name, f in (("full", None), ("sampled", "10,5"))
 }
@@ -130,9 +133,19 @@ PARTS |= {part.__name__: part for part in (epoch, pruning, inference)}
 GRAPHS = {f"graph-{size}": partial(write_graph, size) for size in SIZES}
 
 
+def run_here(part):
+    found = (PARTS | GRAPHS)[part]() or {}
+    peak = {"gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9}
+    (OUT / f"{part}.json").write_text(json.dumps(found | peak))
+
+
+def run_apart(part):
+    subprocess.run([sys.executable, __file__, part], check=True)
+
+
 def result(part):
     if not (file := OUT / f"{part}.json").exists():
-        subprocess.run([sys.executable, __file__, part], check=True)
+        sized(run_apart, run_here)(part)
     return json.loads(file.read_text())
 
 
@@ -209,8 +222,6 @@ def main():
 if __name__ == "__main__":
     OUT.mkdir(parents=True, exist_ok=True)
     if len(sys.argv) == 2:
-        found = (PARTS | GRAPHS)[sys.argv[1]]() or {}
-        peak = {"gigabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9}
-        (OUT / f"{sys.argv[1]}.json").write_text(json.dumps(found | peak))
+        run_here(sys.argv[1])
     else:
         list(map(result, sys.argv[1:])) if sys.argv[1:] else main()

@@ -7,13 +7,13 @@ import os
 import sys
 
 import numpy as np
-from common import ROOT, machine, save_tables, table
+from common import PLOTS, RUNS, machine, save_tables, sized, sweep, table
 
 import glt
 from glt.reports.formats import as_markdown
 from glt.reports.leaderboard import leaderboards
 
-DATASETS = ["Cora", "CiteSeer", "PubMed"]
+DATASETS = sized(["Cora", "CiteSeer", "PubMed"], ["demo"])
 HEADER = ["", *(f"{data}, {axis}" for axis in ("edges", "weights") for data in DATASETS)]
 # For the edges and the weights. From the table of ACE-GLT (Wang et al. 2023), and for the last two
 # from the commands in their repositories.
@@ -24,6 +24,7 @@ PUBLISHED = {
     "adaglt": [(27, 43, 27), (93, 97, 97)],
     "fastglt": [(35, "not given", 40), (93, 95, 99)],
 }
+PUBLISHED = sized(PUBLISHED, {"ugs": [own[:1] for own in PUBLISHED["ugs"]]})
 
 
 def beside_published(boards):
@@ -73,9 +74,8 @@ def at_published(runs):
 
 def main(jobs):
     os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # the workers' large tensors cost fewer page faults
-    runs = glt.sweep(
-        ROOT / "experiments/tickets/leaderboard.toml", ROOT / "runs/leaderboard", jobs=jobs
-    )
+    few = ["ugs", "none"]
+    runs = sweep("tickets/leaderboard", RUNS / "leaderboard", jobs, pruner=few, weight_pruner=few)
     boards = leaderboards(runs)
     about = f"Each search had one core ({machine()}), and the machine was shared.\n"
     published = beside_published(boards), at_published(runs)
@@ -83,9 +83,9 @@ def main(jobs):
     for board, name in zip(boards, ("edges", "weights", "both"), strict=True):
         own = [run for panel in board.panels for series in panel.series for run in series.runs]
         panels = ["graph"] * (name != "weights") + ["weight"] * (name != "edges")
-        glt.plot(own, ROOT / "plots" / f"leaderboard_{name}.png", panels=panels)
-    cora = [run for run in own if run.config["dataset"] == "Cora"]
-    glt.plot(cora, ROOT / "plots" / "tickets_cora.png", panels=panels, limits={"score": (55, 85)})
+        glt.plot(own, PLOTS / f"leaderboard_{name}.png", panels=panels)
+    cora = [run for run in own if run.config["dataset"] == DATASETS[0]]
+    glt.plot(cora, PLOTS / "tickets_cora.png", panels=panels, limits={"score": (55, 85)})
 
 
 if __name__ == "__main__":

@@ -2,21 +2,17 @@
 
 import statistics
 
-from common import FILES, save_tables, table
+from common import save_tables, search, sized, table
 
-import glt
-from glt.data.download import resolve_root
-
-MODELS = ["gcn", "sage", "gat", "gin"]
-DATASETS = ["Cora", "Texas", "Chameleon", "Squirrel", "Minesweeper"]
-SEEDS = [0, 1, 2]
+MODELS = sized(["gcn", "sage", "gat", "gin"], ["gcn", "gat"])
+DATASETS = sized(["Cora", "Texas", "Chameleon", "Squirrel", "Minesweeper"], ["Texas"])
+SEEDS = sized([0, 1, 2], [0, 1])
 
 
 def main() -> None:
     rows = []
     for name in DATASETS:
-        data = resolve_root(None) / FILES[name] if name in FILES else name
-        runs = [glt.search(data, model=model, rounds=0, seeds=SEEDS) for model in MODELS]
+        runs = [search(name, model=model, rounds=0, seeds=SEEDS) for model in MODELS]
         splits = [runs[0].dataset.split(seed) for seed in SEEDS]
         majority = statistics.mean(
             float((s.y[s.test_mask] == s.y[s.train_mask].mode().values).double().mean())

@@ -6,7 +6,7 @@ from statistics import geometric_mean
 
 import torch
 import torch.nn.functional as F
-from common import machine, save_tables, table, timed
+from common import machine, save_tables, sized, source, table, timed
 from torch.nn import Linear, Module, ModuleList
 from torch_geometric import nn
 
@@ -15,8 +15,8 @@ from glt.graphs.typed import as_pyg
 from glt.jobs.search_plan import plan_search
 from glt.training.engine import Recipe
 
-CITATIONS = ("Cora", "CiteSeer", "PubMed")
-STOCK_EPOCHS, EPOCHS, REPEATS = 5, 40, 3
+CITATIONS = sized(("Cora", "CiteSeer", "PubMed"), ("Cora",))
+STOCK_EPOCHS, EPOCHS, REPEATS = sized((5, 40, 3), (1, 2, 1))
 
 
 class Layers(Module):
@@ -75,6 +75,7 @@ OTHERS = {
     "Transformer": stack(nn.TransformerConv),
     "SAGE with max": stack(lambda a, b: nn.SAGEConv(a, b, "max")),
 }
+FIVE, OTHERS = sized((FIVE, OTHERS), ({"APPNP": FIVE["APPNP"]}, {"GIN": OTHERS["GIN"]}))
 
 
 def stock_epochs(model, data):
@@ -104,7 +105,7 @@ def compare(build, dataset):
 def section(models, names):
     times = {}
     for name in names:
-        dataset = load_dataset(name)
+        dataset = load_dataset(source(name))
         for label, build in models.items():
             times[label, name] = stock, ours = compare(build, dataset)
             print(name, label, f"{stock:.1f} {ours:.1f} {stock / ours:.1f}", file=sys.stderr)
@@ -126,7 +127,7 @@ def main():
         "Milliseconds for an epoch with its validation, stock PyG → glt, for the same unedited "
         f"module, 64 wide; the best of {REPEATS} turns each ({machine()})."
     )
-    others = ("Cora", "Minesweeper")
+    others = sized(("Cora", "Minesweeper"), ("Cora",))
     save_tables(
         "own_speed",
         table(caption, ["Module", *names], rows),

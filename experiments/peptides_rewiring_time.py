@@ -7,7 +7,7 @@ import argparse
 import time
 
 import torch
-from common import ROOT, machine, save_tables, table
+from common import ROOT, machine, save_tables, shrunk, sized, source, table
 
 from glt.data.demo import demo_graph
 from glt.jobs.evaluate import Variant, find_flips, plan_evaluation, rewired_dataset
@@ -18,7 +18,7 @@ def main(data_root: str | None) -> None:
     torch.set_num_threads(1)
     options = read_grid(ROOT / "experiments" / "evaluate" / "peptides-func-reduced.toml")[0]
     options |= {"epochs": 10, "patience": None, "data_root": data_root}
-    plan = plan_evaluation(options.pop("data"), options)
+    plan = plan_evaluation(source(options.pop("data")), shrunk(options))
     dataset, trial = plan.setup.dataset, plan.setup.trial(0, plan.config)
     find_flips(demo_graph(), Variant("proxy-delete", 3), seed=0)  # compiles the kernels
 
@@ -26,7 +26,7 @@ def main(data_root: str | None) -> None:
     trial.engine.fit(trial.initial, trial.dense, trial.scoring_recipe(trial.dense.edges))
     training = time.process_time() - start
     rows = [["ten epochs, with validation", "-", f"{training:.1f}", "1.00"]]
-    for edges in (1, 3, 10):
+    for edges in sized((1, 3, 10), (1,)):
         start = time.process_time()
         flips = find_flips(dataset.data, Variant("proxy-delete", edges), seed=0)
         rewired_dataset(dataset, flips)

@@ -1,9 +1,13 @@
 """The rows that set edge pruners beside the dense model and beside random pruning."""
 
-from glt.reports.stats import paired, spread_of
+from common import difference, sized
 
-SEEDS = [0, 1, 2]
+from glt.reports.stats import spread_of
+
+SEEDS = sized([0, 1, 2], [0, 1])
 HALF = {"graph_sparsity": 0.5, "weight_sparsity": 0.9, "rounds": 4}
+# The noise of a ROC-AUC is slow to estimate, however small the graph.
+LINKS = {"task": "links"} | sized({}, {"metric": "mrr"})
 HEADER = ["Data", "Edge pruner", "Graph / weight sparsity (%)", "Validation", "Test"]
 HEADER += ["Test, from dense", "Validation, from random", "Test, from random"]
 
@@ -18,8 +22,7 @@ def shown(rows, column, factor):
 
 
 def against(rows, others, column, factor):
-    mean, margin, _ = (factor * part for part in paired(rows, others, column))
-    return f"{mean:+.2f} [{mean - margin:+.2f}, {mean + margin:+.2f}]"
+    return difference(rows, others, column, factor, digits=2)
 
 
 def comparison(name, runs, factor=100):

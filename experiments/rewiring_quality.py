@@ -4,14 +4,14 @@ from itertools import count, islice
 
 import networkx as nx
 import numpy as np
-from common import arcs_of, save_figure, save_tables, table
+from common import arcs_of, save_figure, save_tables, sized, table
 from matplotlib.figure import Figure
 
 import glt
 from glt.reports.sheet import style_of
 
-GRAPHS, FLIPS = 10, 20
-SHOWN = [0, 1, 5, 10, 20]
+GRAPHS, FLIPS = sized((10, 20), (2, 5))
+SHOWN = [flips for flips in (0, 1, 5, 10, 20) if flips <= FLIPS]
 PANELS = {
     "deleted": ["exact-delete", "proxy-delete", "eldan-delete", "random-delete"],
     "added": ["exact-add", "proxy-add", "eldan-add", "random-add", "fosr"],

@@ -9,12 +9,12 @@ import sys
 
 import networkx as nx
 import scipy_rewiring
-from common import arcs_of, load, machine, save_tables, table, timed
+from common import arcs_of, load, machine, save_tables, sized, table, timed
 
 import glt
 from glt.graphs.edges import pair_arcs
 
-FLIPS = 100
+FLIPS, NODES, SIDE = sized((100, 100_000, 316), (2, 100, 10))
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--untuned", action="store_true", help="also time eigsh's own LU (minutes)")
@@ -39,10 +39,10 @@ if untuned:
     runs[name] = timed(scipy_rewiring.shift_invert_gap, *graph, False)
 
 shapes = {
-    "path": nx.path_graph(100_000),
-    "grid, 316 × 316": nx.convert_node_labels_to_integers(nx.grid_2d_graph(316, 316)),
-    "random 3-regular": nx.random_regular_graph(3, 100_000, seed=0),
-    "random 10-regular": nx.random_regular_graph(10, 100_000, seed=0),
+    "path": nx.path_graph(NODES),
+    f"grid, {SIDE} × {SIDE}": nx.convert_node_labels_to_integers(nx.grid_2d_graph(SIDE, SIDE)),
+    "random 3-regular": nx.random_regular_graph(3, NODES, seed=0),
+    "random 10-regular": nx.random_regular_graph(10, NODES, seed=0),
 }
 gaps = {name: timed(glt.spectral_gap, arcs_of(shape)) for name, shape in shapes.items()}
 
@@ -55,7 +55,7 @@ save_tables(
         [[name, f"{s:.1f}", f"{s / unit:.2f}", f"{gap:.5e}"] for name, (s, gap) in runs.items()],
     ),
     table(
-        "The gap of graphs of about 100,000 nodes.",
+        f"The gap of graphs of about {NODES:,} nodes.",
         ["graph", "seconds", "gap"],
         [[name, f"{seconds:.2f}", f"{gap:.6g}"] for name, (seconds, gap) in gaps.items()],
     ),

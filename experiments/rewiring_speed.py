@@ -8,14 +8,14 @@ from functools import partial
 import numpy as np
 import scipy_rewiring
 import torch
-from common import load, machine, save_figure, save_tables, table, timed
+from common import load, machine, save_figure, save_tables, sized, table, timed
 from matplotlib.figure import Figure
 
 import glt
 from glt.graphs.edges import pair_arcs
 from glt.reports.sheet import style_of
 
-FLIPS = 50
+FLIPS = sized(50, 2)
 NAMES = ["Cora", "CiteSeer", "Chameleon", "Squirrel"]
 METHODS = ["fosr", "sdrf", "proxy-add", "proxy-delete", "eldan-add", "eldan-delete"]
 # Quoted from the paper's slides: other hardware, and Chameleon and Squirrel with their duplicates.

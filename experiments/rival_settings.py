@@ -2,12 +2,10 @@
 
 import statistics
 
-from common import ROOT, save_tables, table
-
-import glt
+from common import RUNS, save_tables, search, sized, table
 
 SCHEDULE = {"graph_sparsity": 0.4, "weight_sparsity": 0.95, "rounds": 2, "patience": 40}
-SEEDS, DATASETS = [100, 101], ["Cora", "CiteSeer"]
+SEEDS, DATASETS = sized(([100, 101], ["Cora", "CiteSeer"]), ([100], ["Cora"]))
 # The first of each is the authors'.
 SETTINGS = {
     "teddy": [
@@ -34,15 +32,15 @@ SETTINGS = {
 
 def validation(data, pruner, options):
     name = "-".join(map(str, [data, pruner, *options.values()]))
-    out = ROOT / "runs" / "rivals" / name
-    run = glt.search(data, pruner=pruner, seeds=SEEDS, out=out, **SCHEDULE, **options)
+    out = RUNS / "rivals" / name
+    run = search(data, pruner=pruner, seeds=SEEDS, out=out, **SCHEDULE, **options)
     return 100 * statistics.fmean(run.rounds(seed)[-1]["val_score"] for seed in SEEDS)
 
 
 def main():
     rows = []
     for pruner, settings in SETTINGS.items():
-        for options in settings:
+        for options in sized(settings, settings[:1]):
             scores = [validation(data, pruner, options) for data in DATASETS]
             said = ", ".join(f"{key}={value:g}" for key, value in options.items())
             rows.append([pruner, said, *(f"{s:.1f}" for s in (*scores, statistics.fmean(scores)))])

@@ -7,20 +7,24 @@ It takes about half an hour, mostly for the two rounds of EPOCHS (200) on the la
 
 import resource
 import sys
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from multiprocessing import get_context
 
 import torch
-from common import machine, save_tables, table, timed
+from common import machine, save_tables, shrunk, sized, source, table, timed
 from torch_geometric.data import Data
 from torch_geometric.utils import to_undirected
 
 import glt
 from glt.jobs.search_plan import plan_search
 
-PRUNERS = ["ugs", "guided", "proxy", "eldan", "degree", "random"]
+PRUNERS = sized(["ugs", "guided", "proxy", "eldan", "degree", "random"], [])
 FEW_EPOCHS = 5
+WARM_UP, WIDE, SMALL, LARGE = sized((2_000, 4_000, 17_000, 170_000), (200, 200, 200, 300))
+# A process for each round, so that its peak memory is its own.
+FRESH = partial(ProcessPoolExecutor, 1, get_context("spawn"), max_tasks_per_child=1)
 
 
 def arxiv_like(nodes: int, features: int = 128, classes: int = 40) -> Data:
@@ -43,9 +47,9 @@ def arxiv_like(nodes: int, features: int = 128, classes: int = 40) -> Data:
 def epoch_row(name: str, data, everyone: bool = False) -> list[str]:
     milliseconds = []
     for engine in ("auto", "torch"):
-        search = plan_search(data, {"engine": engine})
+        search = plan_search(source(data), shrunk({"engine": engine}))
         trial = search.setup.trial(0, search.config)
-        targets = torch.eye(trial.outputs)[trial.data.y] if everyone else None
+        targets = torch.eye(trial.task.width)[trial.data.y] if everyone else None
         recipe = replace(trial.scoring_recipe(trial.dense.edges), epochs=5, targets=targets)
         seconds, _ = timed(trial.engine.fit, trial.initial, trial.dense, recipe, repeats=2)
         milliseconds.append((trial.settings.engine, 1000 * seconds / recipe.epochs))
@@ -59,18 +63,20 @@ def one_round(nodes: int, pruner: str, epochs: int, density: float) -> tuple[flo
     def search(nodes: int, epochs: int) -> glt.Run:
         data = arxiv_like(nodes)
         data.x *= torch.rand(data.x.shape) < density
-        return glt.search(data, pruner=pruner, rounds=1, epochs=epochs, progress=False)
+        return glt.search(
+            data, pruner=pruner, rounds=1, progress=False, **shrunk({"epochs": epochs})
+        )
 
-    search(2_000, 2)  # loads the kernels
+    search(WARM_UP, 2)  # loads the kernels
     seconds = search(nodes, epochs).rows()[1]["seconds"]
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
 
 
 def round_row(pruner: str, epochs: int, density: float = 1.0) -> list[object]:
-    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
+    with sized(FRESH, ThreadPoolExecutor)() as fresh:
         (small, _), (large, gigabytes) = (
             fresh.submit(one_round, nodes, pruner, epochs, density).result()
-            for nodes in (17_000, 170_000)
+            for nodes in (SMALL, LARGE)
         )
     figures = [f"{small:.1f}", f"{large:.1f}", f"{large / small:.1f}×", f"{gigabytes:.1f}"]
     print(pruner, epochs, *figures, flush=True)
@@ -79,14 +85,17 @@ def round_row(pruner: str, epochs: int, density: float = 1.0) -> list[object]:
 
 def main(epochs: int) -> None:
     # Every pruner but guided trains as ugs does, so two long rounds stand for all six.
-    rounds = [round_row(pruner, epochs) for pruner in ("ugs", "guided")]
+    rounds = [round_row(pruner, epochs) for pruner in sized(("ugs", "guided"), ("ugs",))]
     rounds += [round_row(pruner, FEW_EPOCHS) for pruner in PRUNERS]
     rounds.append(round_row("ugs", FEW_EPOCHS, density=0.1))
     engines = [
-        epoch_row("Minesweeper", "minesweeper"),
-        epoch_row("17,000 nodes, 128 dense features", arxiv_like(17_000)),
-        epoch_row("4,000 nodes, 768 dense features", arxiv_like(4_000, 768)),
-        *(epoch_row(f"{name}, loss on all nodes", name, True) for name in ("Cora", "PubMed")),
+        epoch_row("Minesweeper", "Minesweeper"),
+        epoch_row("17,000 nodes, 128 dense features", arxiv_like(SMALL)),
+        epoch_row("4,000 nodes, 768 dense features", arxiv_like(WIDE, 768)),
+        *(
+            epoch_row(f"{name}, loss on all nodes", name, True)
+            for name in sized(("Cora", "PubMed"), ("Cora",))
+        ),
     ]
     save_tables(
         "search_scale",

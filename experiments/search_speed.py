@@ -3,16 +3,13 @@
 python experiments/search_speed.py [DATASET ...]
 """
 
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
 import stock_ugs
-from common import machine, save_tables, table, timed
+from common import machine, run_glt, save_tables, search_command, sized, table, timed
 from floor import floor_seconds
 
 import glt
@@ -20,22 +17,17 @@ from glt.graphs.masks import Masks
 from glt.jobs.search_plan import plan_search
 
 OTHER_PRUNERS = ["guided", "random", "proxy", "eldan"]
-TORCH_EPOCHS = 8
+TORCH_EPOCHS = sized(8, 2)
 
 
-def command(data: str, pruner: str, out: Path, *flags: str) -> tuple[float, float]:
+def command(data: str, pruner: str, out: Path, **options: int) -> tuple[float, float]:
     """The seconds and the peak gigabytes of one `glt search`."""
-    words = [sys.executable, "-m", "glt", "search", data, "--pruner", pruner, "--out", out, *flags]
-    start = time.perf_counter()
-    process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, words
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+    return timed(run_glt, search_command(data, out, pruner=pruner, **options))
 
 
 def torch_engine_seconds(run: glt.Run) -> float:
     """From a few epochs on the middle round's ticket, as for stock PyG."""
-    search = plan_search(run.dataset, {"engine": "torch"})
+    search = plan_search(run.dataset, {"engine": "torch", "hidden": run.config["hidden"]})
     trial = search.setup.trial(0, search.config)
     rounds, ticket = run.config["rounds"], run.ticket(round=run.config["rounds"] // 2)
     masks = Masks(ticket.edge_mask, ticket.weight_masks)
@@ -64,8 +56,8 @@ def torch_engine_seconds(run: glt.Run) -> float:
 
 
 def main(names: list[str], scratch: Path) -> None:
-    for pruner in ["ugs", *OTHER_PRUNERS]:  # fills the kernel cache
-        command("demo", pruner, scratch / pruner, "--rounds=1", "--epochs=2")
+    for pruner in sized(["ugs", *OTHER_PRUNERS], ["ugs"]):  # fills the kernel cache
+        command("demo", pruner, scratch / pruner, rounds=1, epochs=2)
     # The commands come first: a child's peak memory starts from that of this process.
     measured = {
         name: {p: command(name, p, scratch / f"{name}-{p}") for p in ["ugs", *OTHER_PRUNERS]}
@@ -106,4 +98,4 @@ def main(names: list[str], scratch: Path) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        main(sys.argv[1:] or ["Cora", "CiteSeer", "PubMed"], Path(folder))
+        main(sys.argv[1:] or sized(["Cora", "CiteSeer", "PubMed"], ["demo"]), Path(folder))

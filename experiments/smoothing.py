@@ -1,14 +1,14 @@
 """The smoothing test on the Braess ring and on Texas. Needs npz/texas.npz under $GLT_DATA."""
 
 import torch
-from common import RINGS, arcs_of, load, ring_with, save_figure, save_tables, table
+from common import RINGS, arcs_of, load, ring_with, save_figure, save_tables, sized, table
 from matplotlib.figure import Figure
 from torch_geometric.data import Data
 
 import glt
 from glt.reports.sheet import style_of
 
-STEPS, DRAWS = 20, 500
+STEPS, DRAWS = 20, sized(500, 2)
 SHOWN = [0, 1, 2, 5, 10, 20]
 
 y = torch.tensor([1.0, 1, -1, -1, -1, -1, 1, 1])

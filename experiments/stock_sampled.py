@@ -3,6 +3,7 @@
 python experiments/stock_sampled.py GRAPH.npz
 """
 
+import os
 import sys
 from time import perf_counter
 
@@ -14,7 +15,16 @@ from torch_geometric.nn import GraphSAGE
 from torch_geometric.utils import to_undirected
 
 
-def main(path):
+def one_batch(data, fanout, seeds, **_):
+    """Tiny mode's loader, which needs no pyg-lib: the whole graph, with the seeds first."""
+    batch = data.subgraph((~seeds).argsort(stable=True))
+    batch.batch_size = int(seeds.sum())
+    return [batch]
+
+
+def epoch(path):
+    # Not from common.py, since the Python that has pyg-lib may lack glt.
+    loader = one_batch if os.environ.get("GLT_TINY") else NeighborLoader
     with np.load(path) as file:
         x, y, edges, train, val = (
             torch.from_numpy(file[name])
@@ -22,7 +32,7 @@ def main(path):
         )
     data = Data(x, to_undirected(edges.long().T), y=y)
     loaders = {
-        name: NeighborLoader(data, [10, 5], mask[0], batch_size=1024, shuffle=name == "train")
+        name: loader(data, [10, 5], mask[0], batch_size=1024, shuffle=name == "train")
         for name, mask in (("train", train), ("val", val))
     }
     model = GraphSAGE(x.size(1), 128, 2, int(y.max()) + 1, dropout=0.5)
@@ -39,8 +49,8 @@ def main(path):
     model.eval()
     with torch.no_grad():
         right = sum(int((z.argmax(1) == own).sum()) for z, own in map(of_seeds, loaders["val"]))
-    print(perf_counter() - began, right / int(val.sum()))
+    return perf_counter() - began, right / int(val.sum())
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    print(*epoch(sys.argv[1]))

@@ -9,6 +9,7 @@ import statistics
 import time
 
 import torch
+from common import sized
 from torch.func import functional_call
 from torch.nn.functional import cross_entropy
 from torch_geometric.data import Data
@@ -17,14 +18,15 @@ from torch_geometric.nn.models import GCN
 from glt.settings import Pruning, Training
 
 ROUNDS, EPOCHS = Pruning.rounds, Training.epochs
+TIMED_EPOCHS = sized(12, 1)
 
 
-def search_seconds(data: Data, timed_epochs: int = 12) -> float:
+def search_seconds(data: Data) -> float:
     torch.manual_seed(0)
     torch.set_flush_denormal(True)
     arcs = data.edge_index
     arcs = arcs[:, torch.rand(arcs.size(1)) < (1 - Pruning.edge_rate) ** (ROUNDS / 2)]
-    masks, ticket = (_epoch_seconds(data, arcs, learn, timed_epochs) for learn in (True, False))
+    masks, ticket = (_epoch_seconds(data, arcs, learn, TIMED_EPOCHS) for learn in (True, False))
     torch.set_flush_denormal(False)
     return EPOCHS * (ROUNDS * masks + (ROUNDS + 1) * ticket)
 

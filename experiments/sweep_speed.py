@@ -6,28 +6,26 @@ Each time is that of a whole command, start-up included. The two sweeps must agr
 """
 
 import argparse
-import os
-import subprocess
 import sys
-import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from common import machine, save_tables, table
+from common import machine, run_glt, save_tables, sized, table, timed
 
 import glt
 from glt.jobs.sweeps.local import THREAD_VARIABLES
 
-GRID = 'data = ["CiteSeer", "Cora"]\npruner = ["ugs", "proxy", "degree", "random"]\n'
+DATA = sized(["CiteSeer", "Cora"], ["demo"])
+PRUNERS = sized(["ugs", "proxy", "degree", "random"], ["degree"])
+GRID = f"data = {DATA}\npruner = {PRUNERS}\n"
 
 
 def timed_sweep(text: str, out: Path, jobs: int) -> float:
     file = out.with_suffix(".toml")
     file.write_text(text)
-    command = [sys.executable, "-m", "glt", "sweep", file, "--out", out, "--jobs", str(jobs)]
-    start = time.perf_counter()
-    subprocess.run(command, env=os.environ | dict.fromkeys(THREAD_VARIABLES, "1"), check=True)
-    return time.perf_counter() - start
+    command = ["sweep", file, "--out", out, "--jobs", sized(jobs, 1)]  # workers are slow to start
+    return timed(partial(run_glt, command, **dict.fromkeys(THREAD_VARIABLES, "1")))[0]
 
 
 def results(out: Path) -> list[dict[str, object]]:
@@ -37,8 +35,8 @@ def results(out: Path) -> list[dict[str, object]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--rounds", type=int, default=8)
-    parser.add_argument("--epochs", type=int, default=200)
+    parser.add_argument("--rounds", type=int, default=sized(8, 1))
+    parser.add_argument("--epochs", type=int, default=sized(200, 2))
     args = parser.parse_args()
     with TemporaryDirectory() as scratch:
         # Neither side should pay for compiling the kernels, which happens once an install.

@@ -8,42 +8,41 @@ import sys
 
 import numpy as np
 import torch
-from common import ROOT, save_figure, save_tables, table
+from common import RUNS, save_figure, save_tables, search, sized, table
 from film_years import film_years
 from matplotlib.figure import Figure
-from pruner_rows import HALF, HEADER, SEEDS, at_round, comparison, shown
+from pruner_rows import HALF, HEADER, LINKS, SEEDS, at_round, comparison, shown
 from torch_geometric.data import Data
 from torch_geometric.utils import remove_self_loops, to_undirected
 
-import glt
 from glt.data.download import resolve_root
 from glt.data.sources import load_dataset
 from glt.reports.stats import spread_of
 
-CITATIONS = ("Cora", "CiteSeer", "PubMed")
+CITATIONS = sized(("Cora", "CiteSeer", "PubMed"), ("Cora",))
 DEEP = {"graph_sparsity": 0.8, "weight_sparsity": 0.95, "rounds": 4}
 NO_EDGES = {"pruner": "random", "graph_sparsity": 0.99999, "prune_at_init": True}
 HEART_MRR = 50.01  # Li et al., NeurIPS 2023, for their tuned GCN
 
 
-def search(name, label, data, **options):
-    out = ROOT / "runs" / "tasks" / name / label.replace(" ", "-")
-    return glt.search(data, out=out, **{"seeds": SEEDS, "weight_pruner": "guided"} | options)
+def stored(name, label, data, **options):
+    out = RUNS / "tasks" / name / label.replace(" ", "-")
+    return search(data, out=out, **{"seeds": SEEDS, "weight_pruner": "guided"} | options)
 
 
 def edge_pruners(name, data, pruners, schedule, **options):
     at = f"{schedule['graph_sparsity']:.0%}"
     return {
-        pruner: search(name, f"{pruner} {at[:-1]}", data, pruner=pruner, **schedule, **options)
-        for pruner in pruners
+        pruner: stored(name, f"{pruner} {at[:-1]}", data, pruner=pruner, **schedule, **options)
+        for pruner in sized(pruners, pruners[:2])
     }
 
 
 def links(name):
     rivals = ["guided", "random"] + ["ugs"] * (name != "PubMed")  # a PubMed round takes longest
-    deep = edge_pruners(name, name, rivals, DEEP, task="links")
-    deep["no edges"] = search(name, "no edges", name, task="links", **DEEP | NO_EDGES)
-    return edge_pruners(name, name, rivals, HALF, task="links"), deep
+    deep = edge_pruners(name, name, rivals, DEEP, **LINKS)
+    deep["no edges"] = stored(name, "no edges", name, **LINKS, **DEEP | NO_EDGES)
+    return edge_pruners(name, name, rivals, HALF, **LINKS), deep
 
 
 def proteins():
@@ -64,11 +63,11 @@ def scales():
     data, rows = film_years(), []
     years = data.y[~data.y.isnan()]
     unit = (data.y - years.mean()) / years.std()
-    for shift, scale in ((0, 1), (3e5, 5e4), (1e-5, 2e-6)):
+    for shift, scale in sized(((0, 1), (3e5, 5e4), (1e-5, 2e-6)), ((3e5, 5e4),)):
         data.y, errors = shift + scale * unit, []
         for scaling in (None, "off"):
             options = {"hidden": 64, "epochs": 100, "rounds": 0, "target_scaling": scaling}
-            run = search("scales", f"{shift:g} {scaling}", data, pruner="random", **options)
+            run = stored("scales", f"{shift:g} {scaling}", data, pruner="random", **options)
             errors.append(f"{spread_of(run.rows()).mean / scale:.3f}")
         rows.append([f"{shift:g} ± {scale:g}", *errors])
     return rows
@@ -87,13 +86,13 @@ def heart():
         data.update(
             {f"{word}_{kind}_edge_index": pairs(f"{own}_{kind}") for kind in ("pos", "neg")}
         )
-    return search("heart", "dense", data, metric="mrr", rounds=0, seeds=range(5), pruner="random")
+    return stored("heart", "dense", data, metric="mrr", rounds=0, seeds=range(5), pruner="random")
 
 
 def draw(curves):
     figure = Figure(figsize=(11, 3.5), layout="constrained")
-    for ax, (name, runs) in zip(figure.subplots(1, 3), curves.items(), strict=True):
-        rounds = range(DEEP["rounds"] + 1)
+    for ax, (name, runs) in zip(figure.subplots(1, 3), curves.items(), strict=False):
+        rounds = range(runs["guided"].config["rounds"] + 1)
         ax.axhline(
             100 * spread_of(at_round(runs["guided"], 0)).mean, color="k", ls=":", label="dense"
         )

@@ -7,13 +7,12 @@ import os
 import sys
 from contextlib import chdir
 
-from common import ROOT, save_tables, table
+from common import RUNS, difference, save_tables, search, sized, sweep, table
 
 import glt
 from glt.data.download import resolve_root
-from glt.reports.stats import paired
 
-DATASETS = ["Cora", "CiteSeer", "PubMed"]
+DATASETS = sized(["Cora", "CiteSeer", "PubMed"], ["demo"])
 CONTROLS = ["fresh-init", "random-edges", "random-weights", "no-edges", "narrow"]
 FIRST = ["", "GS / WS", "edge / weight pruner"]
 # Graph sparsity, weight sparsity and accuracy, quoted from Jamadandi et al., NeurIPS 2024.
@@ -22,10 +21,19 @@ PUBLISHED = {
     "eldan": [(79.70, 97.31, 68.73), (77.84, 96.78, 64.60), (70.11, 93.17, 78.00)],
     "proxy": [(78.81, 97.24, 69.26), (77.50, 95.83, 65.43), (78.81, 97.24, 75.25)],
 }
+# The cells of each sweep that tiny mode runs.
+TINY_CELLS = {
+    "deep": {"graph_sparsity": [0.9]},
+    "paper": {"pruner": ["ugs", "random"]},
+    "ugs-variants": {"arcs": [False]},
+    "controls": {"pruner": ["ugs"]},
+    "grid": {"pruner": ["random"], "weight_pruner": ["magnitude"]},
+    "heterophily": {"pruner": ["ugs"]},
+}
 
 
-def sweep(name: str, jobs: int) -> list[glt.Run]:
-    return glt.sweep(ROOT / f"experiments/tickets/{name}.toml", ROOT / "runs" / name, jobs=jobs)
+def runs_of(name: str, jobs: int) -> list[glt.Run]:
+    return sweep(f"tickets/{name}", RUNS / name, jobs, **TINY_CELLS[name])
 
 
 def sparsities(run: glt.Run) -> tuple[float, ...]:
@@ -49,15 +57,14 @@ def published(run: glt.Run) -> str:
     return f"{row[2]:.2f}" if row[:2] == sparsities(run) else ""
 
 
-def difference(run: glt.Run, other: glt.Run) -> str:
+def last_difference(run: glt.Run, other: glt.Run) -> str:
     last = ([own.rounds(seed)[-1] for seed in own.config["seeds"]] for own in (run, other))
-    mean, margin, _ = (100 * part for part in paired(*last))
-    return f"{mean:+.1f} [{mean - margin:+.1f}, {mean + margin:+.1f}]"
+    return difference(*last)
 
 
 def papers_table(runs: list[glt.Run]) -> str:
     rows = []
-    for name, ugs_row in zip(DATASETS, PUBLISHED["ugs"], strict=True):
+    for name, ugs_row in zip(DATASETS, PUBLISHED["ugs"], strict=False):
         own = [run for run in runs if run.config["dataset"] == name]
         (random,) = [run for run in own if run.config["pruner"] == "random"]
         rows.append(
@@ -66,7 +73,7 @@ def papers_table(runs: list[glt.Run]) -> str:
         for run in sorted(own, key=lambda run: sparsities(run) != ugs_row[:2]):
             is_rival = run is not random and sparsities(run) == sparsities(random)
             scores = [score(run, column="val_score"), score(run), published(run)]
-            rows.append([*describe(run), *scores, difference(run, random) if is_rival else ""])
+            rows.append([*describe(run), *scores, last_difference(run, random) if is_rival else ""])
     return table(
         "## The table of Jamadandi et al.\n\n`ugs-gcn` with `--arcs`, after 10 rounds. The "
         "difference is paired by seed, with a 95% interval.",
@@ -77,16 +84,16 @@ def papers_table(runs: list[glt.Run]) -> str:
 
 def narrow(run: glt.Run) -> glt.Run:
     """The last round's `narrow` control, without the other controls and rounds."""
-    hidden = int(run.config["hidden"] * (1 - run.config["weight_sparsity"]))
-    return glt.search(run.config["dataset"], hidden=hidden, rounds=0, seeds=run.config["seeds"])
+    hidden = max(1, int(run.config["hidden"] * (1 - run.config["weight_sparsity"])))
+    return search(run.config["dataset"], hidden=hidden, rounds=0, seeds=run.config["seeds"])
 
 
 def main(jobs: int) -> None:
     os.environ["GLT_DATA"] = str(resolve_root(None).resolve())
     names = ("deep", "paper", "ugs-variants", "controls", "grid")
-    deep, paper, variants, controls, grid = (sweep(name, jobs) for name in names)
+    deep, paper, variants, controls, grid = (runs_of(name, jobs) for name in names)
     with chdir(os.environ["GLT_DATA"]):
-        mixed = sweep("heterophily", jobs)
+        mixed = runs_of("heterophily", jobs)
 
     def against_dense(run: glt.Run) -> list[str]:
         return [*describe(run), score(run, column="val_score"), score(run, 0), score(run)]

@@ -5,15 +5,15 @@ MovieLens is ml-latest-small (Harper and Konstan 2015), in $GLT_DATA/movielens.
 
 import torch
 import torch.nn.functional as F
-from common import ROOT, save_tables, table
+from common import RUNS, save_tables, search, sized, table
 from film_years import read_movielens
-from pruner_rows import HALF, HEADER, SEEDS, comparison, shown
+from pruner_rows import HALF, HEADER, LINKS, SEEDS, comparison, shown
 from sklearn.metrics import recall_score, roc_auc_score
 from torch_geometric.data import HeteroData
 from torch_geometric.nn import GraphSAGE
 from torch_geometric.transforms import ToUndirected
 
-import glt
+from glt.data.demo import demo_graph
 from glt.reports.stats import spread
 
 RATES = ("user", "rates", "film")
@@ -29,10 +29,24 @@ def movielens():
     return ToUndirected()(data)
 
 
+def small_imdb():
+    """Films with a class, for tiny mode."""
+    data = movielens()
+    data["film"].y = data["film"].x.argmax(dim=1) % 3
+    return data
+
+
+def small_minesweeper():
+    """Seven features and two classes, for tiny mode."""
+    data = demo_graph()
+    data.x, data.y = data.x[:, :7], data.y % 2
+    return data
+
+
 def searches(name, data, **options):
     options |= HALF | {"seeds": SEEDS, "weight_pruner": "guided"}
-    out = ROOT / "runs" / "typed" / name
-    return {p: glt.search(data, pruner=p, out=out / p, **options) for p in ("guided", "random")}
+    out = RUNS / "typed" / name
+    return {p: search(data, pruner=p, out=out / p, **options) for p in ("guided", "random")}
 
 
 def popularity(run, seed):
@@ -58,7 +72,7 @@ def class_weighted():
         data, model, best = ticket.data(), build(7, 2), (0, 0)
         model.load_state_dict(ticket.initial_state)
         optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
-        for _ in range(200):
+        for _ in range(sized(200, 2)):
             optimizer.zero_grad()
             outputs = model.train()(data.x, data.edge_index)[data.train_mask]
             F.cross_entropy(outputs, data.y[data.train_mask], weights).backward()
@@ -69,13 +83,14 @@ def class_weighted():
                 best = (score, recall(model, data)) if score > best[0] else best
         return best[1]
 
+    mines = sized("Minesweeper", small_minesweeper())
     weights, rows = torch.tensor([0.625, 2.5]), []
     for name, options in (
         ("glt, unweighted", {}),
         ("glt, `--class-weight balanced`", {"class_weight": "balanced"}),
         ("glt, `loss=`", {"loss": torch.nn.CrossEntropyLoss(weights)}),
     ):
-        run = glt.search("Minesweeper", model=build, rounds=0, seeds=SEEDS, **options)
+        run = search(mines, model=build, rounds=0, seeds=SEEDS, **options)
         tickets = [run.ticket(seed, round=0) for seed in SEEDS]
         rows.append([name, [recall(ticket.model(build), ticket.data()) for ticket in tickets]])
     torch.manual_seed(0)
@@ -85,9 +100,9 @@ def class_weighted():
 
 def main():
     method = "three seeds, four rounds, guided weights; mean ± deviation, and paired 95% intervals."
-    films = searches("MovieLens", movielens(), task="links")
+    films = searches("MovieLens", movielens(), **LINKS)
     baseline = spread(100 * popularity(films["guided"], seed) for seed in SEEDS)
-    imdb = searches("IMDB", "IMDB", model="sage")
+    imdb = searches("IMDB", sized("IMDB", small_imdb()), model="sage")
     save_tables(
         "typed_results",
         table(f"The films' genres, accuracy (%): sage; {method}", HEADER, comparison("IMDB", imdb)),

@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import torch
-from common import ROOT, load, save_tables, table
+from common import RUNS, load, save_tables, search, sized, sweep, table
 from joblib import Parallel, delayed
 from torch_geometric.data import Data
 from torch_geometric.transforms import RandomNodeSplit
@@ -18,31 +18,30 @@ from glt.reports.formats import as_markdown
 from glt.reports.leaderboard import leaderboards
 from glt.settings import Pruning
 
-OUT = ROOT / "runs" / "winners"
-CITATIONS = ["Cora", "CiteSeer", "PubMed"]
-GRAPHS, SPLITS = [*CITATIONS, "Photo", "Minesweeper"], range(6)
+OUT = RUNS / "winners"
+CITATIONS = sized(["Cora", "CiteSeer", "PubMed"], ["Cora"])
+GRAPHS, SPLITS = [*CITATIONS, *sized(["Photo", "Minesweeper"], ["Photo"])], range(sized(6, 1))
+FEW_LABELS = {"num_train_per_class": 20, "num_val": sized(500, 200), "num_test": sized(1000, 200)}
 SCHEDULES = {
     "guided": {"rounds": 15, "graph_sparsity": 0.95, "weight_sparsity": 0.995},
     "ugs": {"rounds": 15, "graph_sparsity": 0.52, "weight_sparsity": 0.97},
 }
+SCHEDULES = sized(SCHEDULES, {"guided": SCHEDULES["guided"]})
 CONFIDENCES = (0.5, 0.7, Pruning.confidence, 0.95)
 HEADER = ["Winners that lose", "Test change (points)", "Graph / weight sparsity (%)"]
 
 
-def search(name, pruner, split, few_labels):
+def search_split(name, pruner, split, few_labels):
     """With `few_labels` the split has the published sizes, and otherwise it is 60 / 20 / 20."""
     whole = load(name)
     data, options = Data(x=whole.x, edge_index=whole.edge_index, y=whole.y), {"split_seed": split}
     if few_labels:
         torch.manual_seed(split)
-        data, options = (
-            RandomNodeSplit("random", num_train_per_class=20, num_val=500, num_test=1000)(data),
-            {},
-        )
+        data, options = RandomNodeSplit("random", **FEW_LABELS)(data), {}
     if name not in CITATIONS:
         options |= {"hidden": 64, "patience": 40}
     out = OUT / f"{name}-{pruner}-{split}{'-few' * few_labels}"
-    glt.search(
+    search(
         data, pruner=pruner, seeds=[split], out=out, progress=False, **SCHEDULES[pruner], **options
     )
     return out
@@ -91,14 +90,14 @@ def by_graph(caption, runs):
 def main(jobs):
     cells = [(g, p, s, g in CITATIONS) for s in SPLITS for g in GRAPHS for p in SCHEDULES]
     many_labels = [(g, "guided", s, False) for s in SPLITS for g in CITATIONS[:2]]
-    folders = Parallel(jobs)(delayed(search)(*cell) for cell in cells + many_labels)
+    folders = Parallel(sized(jobs, 1))(delayed(search_split)(*cell) for cell in cells + many_labels)
     runs = dict(zip(cells + many_labels, map(glt.load, folders), strict=True))
     cited = [runs[cell] for cell in cells if cell[0] in CITATIONS and cell[1] == "guided"]
     rows = [
         [c, *summary([runs[cell] for cell in cells], c)[:2], summary(cited, c)[2]]
         for c in CONFIDENCES
     ]
-    long = glt.search("Cora", rounds=30, seeds=[0, 1, 2], out=OUT / "Cora-30", progress=False)
+    long = search("Cora", rounds=30, seeds=[0, 1, 2], out=OUT / "Cora-30", progress=False)
     scores = [
         [seed, f"{100 * long.rounds(seed)[0]['test_score']:.1f}"]
         + [
@@ -107,7 +106,7 @@ def main(jobs):
         ]
         for seed in long.config["seeds"]
     ]
-    public = glt.sweep(ROOT / "experiments/tickets/winners.toml", OUT / "public", jobs=jobs)
+    public = sweep("tickets/winners", OUT / "public", jobs, pruner=["guided"])
     save_tables(
         "winners",
         table(
