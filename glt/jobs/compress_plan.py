@@ -133,4 +133,4 @@ def fitted(state: Tensors, module: Module, file: str, name: str) -> Tensors:
             f"{'; and more' * (len(problems) > 3)}. Give the --model that it was saved from, and "
             "for a built-in one its --hidden and --layers."
         )
-    return {key: state[key].to(user.dtype) for key, user in ours.items()}
+    return {key: state[key].to(wanted.dtype) for key, wanted in ours.items()}

@@ -21,7 +21,7 @@ from glt.runs.folder import Folder, open_store, unless_held_open
 from glt.runs.run import Run
 from glt.runs.store import Store
 from glt.system.compiling import Stopwatch
-from glt.system.held_values import edited, held_values
+from glt.system.held_values import held_values, logs_among
 from glt.system.threads import sharing_the_cores
 from glt.tasks.choice import describe, task_for
 
@@ -126,7 +126,7 @@ def _noting_logs(job: Job, store: Store) -> Iterator[None]:
     try:
         yield
     finally:
-        if logs := edited(job.config.get("held", {}), held_values(job.users_parts)):
+        if logs := logs_among(job.config.get("held", {}), job.users_parts):
             store.amend("held", dict.fromkeys(logs))
 
 

@@ -14,11 +14,11 @@ from torch_geometric import nn
 from torch_geometric.data import Data
 
 from glt.accel.optional import materialised
+from glt.graphs.batch import Batch
 from glt.graphs.features import as_csr, rows_of, to_scipy
 from glt.graphs.operations import quick_dropout
 from glt.pruning.narrowing import Narrowing
 from glt.system.randomness import derive_seed, seeded
-from glt.tasks.samplers import Batch
 from glt.training.bound_model import BoundModel, SparseFeatures
 from glt.training.trial import Trial
 

@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from os import PathLike
 from typing import Any
 
@@ -85,7 +86,9 @@ class Setup:
         task, user = task_for(as_scaled(dataset or self.dataset, run, seed), seed), self.user
         shortcuts = tuple(name for name in self.spec.shortcuts if name in run.get("shortcuts", ()))
         if user.fit:
-            user = user._replace(fit=checked_fit(user.fit, self._unpruned_graph))
+            fit = checked_fit(user.fit, self._unpruned_graph)
+            is_older = run.get("format_version", 3) < 3  # whose rounds ignored what `fit` returns
+            user = user._replace(fit=partial(_without_result, fit) if is_older else fit)
         return Trial(self.spec.for_seed(task, seed).with_shortcuts(shortcuts), task, user)
 
     def _unpruned_graph(self) -> Any:
@@ -162,9 +165,15 @@ def _checked_spec(
     return spec
 
 
+def _without_result(fit: Any, *args: Any) -> None:
+    fit(*args)
+
+
 def _with_non_edges_for(fit: Any, dataset: Dataset, task: Task) -> Dataset:
-    """Give `fit` negatives on a drawn split if it reads the labels that tell them from links."""
-    if dataset.own_split or not {"edge_label", "neg_edge_label_index"} & names_in(fit):
+    """Give `fit` negatives on a drawn split if it reads their labels, and draws none itself."""
+    names = names_in(fit)
+    draws_its_own = {"negative_sampling", "neg_sampling", "neg_sampling_ratio"} & names
+    if dataset.own_split or draws_its_own or not {"edge_label", "neg_edge_label_index"} & names:
         return dataset
     return replace(dataset, fit_non_edges=int(task.data.train_mask.sum()))
 

@@ -22,7 +22,7 @@ def unused_for(task: Task, training: Training) -> Unused:
     if not (training.fanout or task.holds_out_graphs):
         unused["batch_size"] = "a step takes the whole graph, unless fanout samples it"
     is_of_two = dataset.target == "class" and dataset.num_outputs == 2
-    if not (is_of_two and training.metric in ("average-precision", "roc-auc")):
+    if not (is_of_two and training.metric == "average-precision"):
         unused["positive_class"] = "only the average-precision of two classes has one"
     if dataset.target != "regression":
         unused["target_scaling"] = "the task is not regression"

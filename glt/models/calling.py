@@ -16,8 +16,8 @@ from torch.nn import Module
 from glt.accel.optional import is_compiled, uncompiled
 from glt.errors import GltError
 from glt.graphs.attributes import ARC_VALUES, GIVEN_ADJ_T, GIVEN_X
+from glt.graphs.batch import Batch
 from glt.graphs.typed import schema_of
-from glt.tasks.samplers import Batch
 
 DATA, PAIRS = "data", "edge_label_index"
 OUTPUT_KEYS = ("logits", "out", "output")

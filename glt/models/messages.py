@@ -12,8 +12,8 @@ from torch_geometric.nn.models.rev_gnn import InvertibleModule
 
 from glt.errors import GltError
 from glt.graphs.attributes import BY_ARCS
+from glt.graphs.batch import Batch
 from glt.graphs.typed import arcs_by_relation, schema_of
-from glt.tasks.samplers import Batch
 
 SPAN = 2**31  # above any node's number
 NO_ARC, UNKNOWN = -1, -2  # a self-loop, which is never pruned; a pair that the graph lacks

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import BatchNorm1d, Module
 
-from glt.tasks.samplers import Batch
+from glt.graphs.batch import Batch
 
 SAMPLE = 512  # training items, or more where a batch has more
 

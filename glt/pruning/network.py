@@ -8,10 +8,11 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
+from glt.graphs.batch import Batch
 from glt.graphs.edges import pairing_of
 from glt.graphs.masks import Masks, Tensors
 from glt.system.randomness import derive_seed, seeded
-from glt.tasks.samplers import Batch, LabelledBatch, with_half_the_labels_shown
+from glt.tasks.samplers import LabelledBatch, with_half_the_labels_shown
 from glt.training.probe import small_part
 from glt.training.trial import Trial
 

@@ -98,6 +98,6 @@ class PairedError:
 
     def _score(self, predictions: Tensor, y: Tensor) -> float:
         try:
-            return float(self.objective.score(predictions, y))
+            return float(self.objective.score(predictions, y, quick=True))
         except GltError:  # a resample may lack a class, which the user's metric may refuse
             return math.nan

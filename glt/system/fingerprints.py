@@ -195,13 +195,20 @@ def _numbers_in(value: Any) -> Any:
 
 
 def names_in(thing: Any) -> set[str]:
-    """The attributes and variables that its code, and the user's code that it calls, name."""
-    code = (
-        content
-        for part, content, _ in reached(_parts_of(thing)[0])
-        if isinstance(part, FunctionType)
+    """The attributes, globals, keywords and strings in its code and the user's that it calls."""
+
+    def within(value: Any) -> Iterator[str]:
+        if isinstance(value, CodeType):
+            value = (*value.co_names, *value.co_consts)
+        if isinstance(value, tuple):
+            yield from (name for part in value for name in within(part))
+        elif isinstance(value, str):
+            yield value
+
+    functions = (
+        part for part, _, _ in reached(_parts_of(thing)[0]) if isinstance(part, FunctionType)
     )
-    return {name for steps in code for _, name in steps if isinstance(name, str)}
+    return {name for function in functions for name in within(function.__code__)}
 
 
 def ignores_argument(function: Any, place: int) -> bool:

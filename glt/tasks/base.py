@@ -14,12 +14,13 @@ from torch_geometric.data import Data, HeteroData
 from glt.data.dataset import SPLITS, Dataset
 from glt.errors import GltError
 from glt.graphs.attributes import GIVEN_Y
+from glt.graphs.batch import Batch
 from glt.graphs.subgraph import keep_items
 from glt.graphs.typed import as_pyg
 from glt.models.builtin import MODELS
 from glt.settings import Training
 from glt.tasks.objectives import OBJECTIVES, Objective
-from glt.tasks.samplers import Batch, Sampler
+from glt.tasks.samplers import Sampler
 
 
 class Task(ABC):

@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn import Module
 from torch_geometric.nn import InnerProductDecoder
 
+from glt.graphs.batch import Batch
 from glt.graphs.edges import RandomPairs, among, pair_keys, sorted_without_repeats
 from glt.graphs.operations import pair_dots
 from glt.graphs.typed import Schema, schema_of
-from glt.tasks.samplers import Batch, LabelledBatch, Sampler
+from glt.tasks.samplers import LabelledBatch, Sampler
 
 HIDDEN_SHARE = 0.4  # of the training links, in each step
 MOST_DECODED = 2**20  # pairs at a time

@@ -15,6 +15,7 @@ from torch_geometric.data import Data, HeteroData
 from glt.data.dataset import SPLITS, Dataset
 from glt.data.link_split import non_edges, split_for_seed
 from glt.errors import GltError
+from glt.graphs.batch import Batch
 from glt.graphs.edges import pair_arcs
 from glt.graphs.operations import pair_dots
 from glt.graphs.typed import schema_of
@@ -24,7 +25,6 @@ from glt.tasks.base import Task
 from glt.tasks.link_samplers import LinkSampler, decode
 from glt.tasks.neighbour_samplers import NeighbourLinkSampler
 from glt.tasks.objectives import MultiLabel, Objective
-from glt.tasks.samplers import Batch
 
 EMBEDDING = 64
 PUBLISHED = {"ogbl-collab": {"metric": "hits@50"}}

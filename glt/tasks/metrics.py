@@ -12,8 +12,10 @@ def sign_of(metric: str) -> int:
     return -1 if metric == "mae" else 1
 
 
-def score(metric: str, outputs: Tensor, y: Tensor, positive_class: int = 1) -> Tensor:
-    """A float64 scalar. Accuracy and MAE stay on the outputs' device."""
+def score(
+    metric: str, outputs: Tensor, y: Tensor, positive_class: int = 1, quick: bool = False
+) -> Tensor:
+    """A float64 scalar. With `quick`, ROC-AUC is scikit-learn's only up to rounding."""
     if metric == "accuracy":
         return (outputs.argmax(dim=1) == y).mean(dtype=torch.float64)
     if metric == "mae":
@@ -27,7 +29,7 @@ def score(metric: str, outputs: Tensor, y: Tensor, positive_class: int = 1) -> T
         return _ranks(outputs, y).reciprocal().mean()
     if metric.startswith("hits@"):
         return _hits(outputs, y, int(metric.removeprefix("hits@")))
-    value = _sklearn_score(metric, outputs.cpu().double(), y.cpu(), positive_class)
+    value = _sklearn_score(metric, outputs.cpu().double(), y.cpu(), positive_class, quick)
     return outputs.new_tensor(value, dtype=torch.float64)
 
 
@@ -45,7 +47,9 @@ def _ranks(outputs: Tensor, y: Tensor) -> Tensor:
     return 1 + len(negatives) - (below + not_above).double() / 2
 
 
-def _sklearn_score(metric: str, outputs: Tensor, y: Tensor, positive_class: int) -> float:
+def _sklearn_score(
+    metric: str, outputs: Tensor, y: Tensor, positive_class: int, quick: bool
+) -> float:
     from sklearn import metrics
 
     if metric == "macro-f1" and y.dim() == 1:
@@ -63,8 +67,15 @@ def _sklearn_score(metric: str, outputs: Tensor, y: Tensor, positive_class: int)
             y = y[:, [positive_class]]
     # A ranking is defined only for labels that occur both on and off.
     defined = (y == 0).any(dim=0) & (y == 1).any(dim=0)
-    rank_score = metrics.roc_auc_score if metric == "roc-auc" else metrics.average_precision_score
+    auc = _quick_auc if quick else metrics.roc_auc_score
+    rank_score = auc if metric == "roc-auc" else metrics.average_precision_score
     return _mean_over_columns(rank_score, outputs[:, defined], y[:, defined])
+
+
+def _quick_auc(truth: np.ndarray, said: np.ndarray) -> float:
+    """From the ranks, without the millisecond that scikit-learn spends on checks."""
+    ranks = _ranks(torch.from_numpy(said), torch.from_numpy(truth))
+    return 1 - float(ranks.mean() - 1) / int((truth == 0).sum())
 
 
 def _mean_over_columns(measure: Callable[..., float], outputs: Tensor, y: Tensor) -> float:

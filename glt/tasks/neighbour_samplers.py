@@ -10,13 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from glt.graphs.batch import Batch
 from glt.graphs.edges import among, pair_keys
 from glt.graphs.incoming import ALL, Blocks, Incoming, PrunedGraph
 from glt.graphs.subgraph import part_of
 from glt.graphs.typed import schema_of
 from glt.system.memory import release_free_memory
 from glt.tasks.link_samplers import HIDDEN_SHARE, LinkSampler, PairBatch
-from glt.tasks.samplers import Batch, LabelledBatch, Sampler, WholeGraph
+from glt.tasks.samplers import LabelledBatch, Sampler, WholeGraph
 
 IMITATION_STEPS = 4  # in an epoch of imitation, for which any nodes will do
 TIDY_EVERY = 16  # batches

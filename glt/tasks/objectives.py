@@ -94,8 +94,8 @@ class Objective(ABC):
     def sign(self) -> int:
         return sign_of(self.settings.metric)
 
-    def score(self, predictions: Tensor, y: Tensor) -> Tensor:
-        return score(self.settings.metric, predictions, y, self.settings.positive_class)
+    def score(self, predictions: Tensor, y: Tensor, quick: bool = False) -> Tensor:
+        return score(self.settings.metric, predictions, y, self.settings.positive_class, quick)
 
 
 def train_labels(dataset: Dataset, seed: int) -> Tensor:

@@ -35,9 +35,9 @@ class UserObjective(Objective):
             raise GltError("loss(outputs, y) must return one number, as a tensor. Take its mean.")
         return loss.reshape(())
 
-    def score(self, predictions: Tensor, y: Tensor) -> Tensor:
+    def score(self, predictions: Tensor, y: Tensor, quick: bool = False) -> Tensor:
         if self.user_metric is None:
-            return self.usual.score(predictions, y)
+            return self.usual.score(predictions, y, quick)
         score = _called("metric", self.user_metric, *self.as_given(predictions.cpu(), y.cpu()))
         try:
             return torch.tensor(float(score), dtype=torch.float64, device=predictions.device)

@@ -10,10 +10,11 @@ from torch_geometric.data import Data
 from torch_geometric.nn.models import GCN
 
 from glt.accel.optional import SPARSE_FEATURES, materialised
+from glt.graphs.batch import Batch
 from glt.models.calling import Call
 from glt.models.messages import Messages, SoftArcs, UnscorableEdges
 from glt.models.ugs_gcn import UgsGCN
-from glt.tasks.samplers import Batch, Sampler
+from glt.tasks.samplers import Sampler
 
 
 class SparseFeatures:

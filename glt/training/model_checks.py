@@ -10,13 +10,13 @@ from torch.nn import Module
 from torch_geometric.nn import MessagePassing
 
 from glt.errors import GltError
+from glt.graphs.batch import Batch
 from glt.graphs.edges import pair_arcs
 from glt.graphs.subgraph import numbered_backwards
 from glt.models.builtin import MODELS
 from glt.models.messages import UnscorableEdges
 from glt.system.memory import memory_limit
 from glt.system.randomness import seeded
-from glt.tasks.samplers import Batch
 from glt.training.model_spec import ModelSpec
 
 WITH_GRADIENTS = 1.5  # times what a pass keeps for its backward one

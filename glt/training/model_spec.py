@@ -7,12 +7,13 @@ from functools import partial
 import torch
 from torch.nn import Module
 
+from glt.graphs.batch import Batch
 from glt.graphs.masks import Tensors
 from glt.models.calling import Call
 from glt.settings import Training
 from glt.system.randomness import seeded
 from glt.tasks.base import Task
-from glt.tasks.samplers import Batch, Sampler
+from glt.tasks.samplers import Sampler
 from glt.training.bound_model import BoundModel, SparseFeatures
 from glt.training.model_source import ModelSource, draw_anew
 from glt.training.probe import Probe, perturbed, probed

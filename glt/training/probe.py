@@ -14,6 +14,7 @@ from torch_geometric.data import Data
 from glt.accel.optional import graph_caches
 from glt.errors import GltError
 from glt.graphs.attributes import tensors_in
+from glt.graphs.batch import Batch
 from glt.graphs.edges import pairing_of
 from glt.graphs.incoming import ALL, PrunedGraph
 from glt.graphs.subgraph import part_of, with_copied_nodes
@@ -22,7 +23,6 @@ from glt.models.calling import DATA, Call, count_outputs, possible_calls
 from glt.settings import Training
 from glt.system.randomness import seeded
 from glt.tasks.base import Task
-from glt.tasks.samplers import Batch
 
 PROBE_EDGES = 1000
 TO_HETERO = ". A model for plain graphs needs to_hetero(model, data.metadata())."

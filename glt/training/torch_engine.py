@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from glt.graphs.attributes import GIVEN_X
+from glt.graphs.batch import Batch
 from glt.graphs.edges import Pairing, pairing_of
 from glt.graphs.features import for_user_code
 from glt.graphs.masks import Masks, Tensors
@@ -17,7 +18,7 @@ from glt.system.memory import make_room
 from glt.system.randomness import seeded
 from glt.tasks.base import Task
 from glt.tasks.objectives import Objective
-from glt.tasks.samplers import Batch, LabelledBatch, Sampler, with_half_the_labels_shown
+from glt.tasks.samplers import LabelledBatch, Sampler, with_half_the_labels_shown
 from glt.training.bound_model import BoundModel, SparseFeatures
 from glt.training.engine import ByRows, Engine, Fitted, Loss, Recipe, diverged, masks_near_one
 from glt.training.learners import Hooked, SoftMasks, Weights

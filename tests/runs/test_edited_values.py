@@ -1,7 +1,12 @@
 """A run notices an edit of any value that the user's code reads, and does not mind a log."""
 
+import logging
+import types
+from argparse import Namespace
 from dataclasses import dataclass
 
+import numpy as np
+import pandas as pd
 import pytest
 import torch
 from support.graphs import small_graph
@@ -35,6 +40,12 @@ def adam(rate_of, held):
     return {"optimizer": lambda weights: torch.optim.Adam(weights, rate_of(held))}
 
 
+def in_a_module(lr):
+    config = types.ModuleType("config")
+    config.ADAM = {"lr": lr}
+    return {"optimizer": lambda weights: torch.optim.Adam(weights, config.ADAM["lr"])}
+
+
 def pruner(options):
     class Signed(glt.ScorePruner):
         def score(self, state):
@@ -56,6 +67,8 @@ EDITS = {
     "a dataclass": lambda n: adam(lambda own: own.lr, Settings(0.01 + n)),
     "an object": lambda n: adam(lambda own: own.lr, Plain(0.01 + n)),
     "a nested dict": lambda n: adam(lambda own: own["adam"]["lr"], {"adam": {"lr": 0.01 + n}}),
+    "a module": lambda n: in_a_module(0.01 + n),
+    "a DataFrame": lambda n: adam(lambda own: own.lr[0], pd.DataFrame({"lr": [0.01 + n]})),
     "a list": lambda n: adam(lambda own: own[0], [0.01 + n]),
     "a pruner's dict": lambda n: pruner({"sign": 1 - 2 * n}),
 }
@@ -90,3 +103,33 @@ def test_a_log_or_an_unread_entry_is_no_edit_but_a_rate_beside_them_is(tmp_path)
     notes["decay"] = 0.1
     with pytest.raises(glt.GltError, match=r"optimizer: notes\.decay"):
         search(tmp_path, optimizer=optimizer)
+
+
+def test_a_logger_dates_and_a_models_unread_arguments_are_no_edit(tmp_path, monkeypatch):
+    log, days = logging.getLogger("mine"), np.array(["2026-01-01"], "datetime64[D]")
+
+    class Configured(Net):
+        def __init__(self, args):
+            super().__init__()
+            self.args = args
+
+        def forward(self, x, edge_index):
+            log.debug("%s", days)
+            return self.args.scale * super().forward(x, edge_index)
+
+    search(tmp_path, model=lambda *_: Configured(Namespace(scale=1, rounds=1)))
+    monkeypatch.setattr(logging, "_startTime", 0)  # as in another process
+    assert search(tmp_path, model=lambda *_: Configured(Namespace(scale=1, rounds=2)), rounds=2)
+    with pytest.raises(glt.GltError, match=r"Configured\.args\.scale"):
+        search(tmp_path, model=lambda *_: Configured(Namespace(scale=2, rounds=2)))
+
+
+def test_a_log_that_a_second_search_leaves_unchanged_is_still_a_log(tmp_path):
+    tracker = {"seen": False}
+
+    def optimizer(weights):
+        tracker["seen"] = True
+        return torch.optim.Adam(weights)
+
+    runs = [search(tmp_path / name, optimizer=optimizer) for name in "ab"]
+    assert [run.config["held"]["optimizer: tracker.seen"] for run in runs] == [None, None]

@@ -21,7 +21,7 @@ from torch_geometric.nn.models import GCN
 
 import glt
 from glt.data.sources import load_dataset
-from glt.runs.config import digest
+from glt.runs.config import RunConfig
 from glt.runs.folder import Folder
 from glt.system.files import write_atomically
 
@@ -224,7 +224,11 @@ def test_saving_grows_linearly_with_the_seeds(tmp_path, monkeypatch):
 def test_a_new_setting_leaves_stored_runs_as_they_are(finished):
     stored = json.loads((finished / "config.json").read_text())
     older = {k: v for k, v in stored.items() if k not in ("rewind_epoch", "tolerance", "task")}
-    assert digest(older) == digest(stored) != digest(stored | {"rewind_epoch": 1})
+    assert (
+        RunConfig.of(older).digest()
+        == RunConfig.of(stored).digest()
+        != RunConfig.of(stored | {"rewind_epoch": 1}).digest()
+    )
     (finished / "config.json").write_text(json.dumps(older))
     assert len(search(finished, rounds=4).results) == 5
     with pytest.raises(glt.GltError, match="rewind_epoch is 0 there and 1 here"):

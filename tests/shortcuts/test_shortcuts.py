@@ -19,7 +19,7 @@ from glt.accel.shortcuts import Shortcuts
 from glt.graphs.operations import pair_dots, quick_dropout
 from glt.jobs.search_plan import plan_search
 from glt.training.engine import Recipe
-from glt.training.user_training import OwnTraining
+from glt.training.user_training import UserTraining
 
 
 class Two(Module):
@@ -121,7 +121,7 @@ MODULES |= {name: lambda way=way: Two(nn.SAGEConv, way) for name, way in READING
 GETTING_ROUND = {c.__name__: lambda c=c: Two(c) for c in (ChangesWhatItGathered, ThroughAFunction)}
 
 
-SGD = OwnTraining(optimizer=lambda parameters: torch.optim.SGD(parameters, 0.1))
+SGD = UserTraining(optimizer=lambda parameters: torch.optim.SGD(parameters, 0.1))
 
 
 def trials(model, **options):

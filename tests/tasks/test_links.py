@@ -107,6 +107,9 @@ def test_ranking_metrics_count_ties_as_ogb_does():
     y = (torch.arange(60) < 20).float()[:, None]
     ranks = torch.tensor([rankdata(-torch.cat([one, scores[20:, 0]]))[0] for one in scores[:20]])
     assert score("mrr", scores, y) == pytest.approx(float((1 / ranks).mean()))
+    assert score("roc-auc", scores, y, quick=True) == pytest.approx(
+        float(score("roc-auc", scores, y))
+    )
     worst = torch.tensor([1 + (scores[20:] >= one).sum() for one in scores[:20]])
     for top in (1, 10, 40):
         assert score(f"hits@{top}", scores, y) == pytest.approx(

@@ -9,9 +9,14 @@ from support.graphs import small_graph
 from support.typed_graphs import films
 from torch_geometric.data import Data
 from torch_geometric.loader import DataLoader, RandomNodeLoader
-from torch_geometric.nn import GCN, GraphSAGE, global_mean_pool, to_hetero
+from torch_geometric.nn import GAE, GCN, GraphSAGE, global_mean_pool, to_hetero
 from torch_geometric.transforms import RandomLinkSplit
-from torch_geometric.utils import add_random_edge, dropout_edge, stochastic_blockmodel_graph
+from torch_geometric.utils import (
+    add_random_edge,
+    dropout_edge,
+    stochastic_blockmodel_graph,
+    to_torch_csr_tensor,
+)
 
 import glt
 
@@ -162,3 +167,29 @@ def test_a_fit_on_the_unpruned_heterogeneous_graph_is_refused():
     assert len(fit_on(lambda data: data).results) == 2
     with pytest.raises(glt.GltError, match="inside fit"):
         fit_on(lambda data: whole)
+
+
+def test_a_link_fit_may_draw_its_own_negatives_score_pruned_links_and_save_the_model(tmp_path):
+    extra = []
+
+    def fit(model, data):
+        edge_label = torch.ones(data.edge_label_index.size(1))  # a variable, not the attribute
+        extra.append(len(edge_label) - data.pos_edge_label_index.size(1))
+        z = model.encode(data.x, data.edge_index)
+        steps(model, lambda: model.recon_loss(z, data.edge_label_index), 1)
+        torch.save(model.encoder, tmp_path / "best.pt")
+
+    glt.search(communities(), model=GAE(GCN(6, 8, 2)), fit=fit, task="links", **PRUNED)
+    assert extra == [0, 0]
+
+
+def test_the_unpruned_graph_is_noticed_later_on_and_as_a_sparse_matrix():
+    whole = small_graph()
+    adj_t = to_torch_csr_tensor(whole.edge_index, size=90)
+
+    def fit(model, data):
+        steps(model, lambda: node_loss(model, data), 5)
+        steps(model, lambda: model(data.x, adj_t).mean(), 20)
+
+    with pytest.raises(glt.GltError, match="inside fit"):
+        glt.search(whole, model=GraphSAGE(70, 8, 2, 3), fit=fit, **PRUNED)
