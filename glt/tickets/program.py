@@ -2,15 +2,12 @@
 
 import io
 import logging
-import operator
 import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import (
-    AbstractContextManager,
     contextmanager,
-    nullcontext,
     redirect_stderr,
     suppress,
 )
@@ -82,6 +79,11 @@ def as_program(spec: ModelSpec) -> bytes:
     """Tried on a graph of another size before it is handed over."""
     module, call, probe = uncompiled(spec.module), spec.call, spec.probe
     name = type(spec.module).__name__
+    export: Any = torch.export.export
+    if available("export"):
+        from glt.accel import export as patched
+
+        export = patched.export
     try:
         examples = [replace(call, copies=True).arguments(batch) for batch in probe.two_sizes()]
         module = _Encodes(module) if call.method == "encode" else module
@@ -96,11 +98,7 @@ def as_program(spec: ModelSpec) -> bytes:
             varying = zip(ours.shape, other.shape, strict=True)
             sizes[ours] = {d: Dim.DYNAMIC for d, (a, b) in enumerate(varying) if a != b}
         with _quietly():
-            with _symbolic_counts():
-                program = torch.export.export(
-                    module.eval(), tuple(args), keywords, dynamic_shapes=sizes
-                )
-            _allow_single_items(program)
+            program = export(module.eval(), tuple(args), keywords, dynamic_shapes=sizes)
             ours = program.module()(*other_args, **other_keywords)
             theirs = module(*other_args, **other_keywords)
             torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
@@ -117,16 +115,6 @@ def as_program(spec: ModelSpec) -> bytes:
             f"torch.export cannot write {name} for graphs of any size ({cause}). Use "
             "ticket.compact() in Python, or export to a .pt file."
         ) from error
-
-
-def _allow_single_items(program: Any) -> None:
-    """To trace, torch takes every varying size for 2 or more, and may leave a check of that."""
-    for check in program.graph.find_nodes(
-        op="call_function", target=torch.ops.aten._assert_scalar.default
-    ):
-        if check.args[0].target is operator.ge and check.args[0].args[1] == 2:
-            program.graph.erase_node(check)
-    program.graph_module.recompile()
 
 
 def _where(error: Exception) -> str:
@@ -178,11 +166,3 @@ def _quietly() -> Iterator[None]:
             yield
     finally:
         logging.disable(level)
-
-
-def _symbolic_counts() -> AbstractContextManager[None]:
-    if not available("export"):
-        return nullcontext()
-    from glt.accel.export import symbolic_counts
-
-    return symbolic_counts()

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 from support.graphs import same_tickets, small_graph
-from support.plugin import PLUGIN
+from support.plugin import JOINT, PLUGIN
 
 import glt
-from glt.pruning.registry import installed
+from glt.pruning.registry import PrunerSource, installed
 from glt.training.fused_engine import FusedEngine
 
 QUICK = {"rounds": 3, "epochs": 5, "hidden": 8, "edge_rate": 0.2, "progress": False}
@@ -28,7 +28,12 @@ def scoring(score, base=glt.ScorePruner):
 
 @pytest.mark.parametrize("name", sorted(installed(glt.EdgePruner) | installed(glt.WeightPruner)))
 def test_built_in_pruners_keep_the_rules(name):
-    glt.check_pruner(name)
+    if name not in JOINT:
+        return glt.check_pruner(name)
+    for kind in (glt.EdgePruner, glt.WeightPruner):
+        source = PrunerSource(name, kind)
+        glt.check_pruner(source.type(**JOINT[name] if source.option_defaults else {}))
+    return None
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from glt.pruners.pairs import drawn_by
 from glt.pruners.snip import Snip
 from glt.pruners.synflow import SynFlow
 from support.graphs import same_tickets, small_graph
+from support.plugin import JOINT
 from support.small_graphs import small_graphs
 from support.typed_graphs import films
 from torch.testing import assert_close
@@ -26,13 +27,6 @@ from glt.pruning.state import Goal, RoundStart, State
 
 ROOT = Path(__file__).parents[2]
 QUICK = {"rounds": 2, "epochs": 8, "hidden": 8, "edge_rate": 0.3, "weight_rate": 0.5}
-JOINT = {
-    "teddy": {"search_epochs": 6},
-    "fastglt": {"dense_epochs": 2, "search_epochs": 6, "every": 2},
-    "ace": {"swaps": 2, "swap_epochs": 3, "share": 0.1},
-    "adaglt": {"search_epochs": 6},
-    "early-bird": {},
-}
 FIRST, SECOND = "convs.0.lin.weight", "convs.1.lin.weight"
 
 

@@ -6,7 +6,6 @@ import warnings
 import numpy as np
 import pytest
 import torch
-from glt.rewiring import rewired
 from support.graphs import small_graph
 from support.small_graphs import small_graphs
 from torch_geometric.data import Batch
@@ -14,6 +13,7 @@ from torch_geometric.data import Batch
 import glt
 from glt.cli.main import main
 from glt.data.sources import load_dataset
+from glt.jobs import evaluate as rewired
 from glt.jobs.evaluate import RANDOMISED, Variant, find_flips, rewired_dataset
 from glt.reports.report import report_tables
 from glt.spectral.options import METHODS

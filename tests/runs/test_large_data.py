@@ -78,7 +78,7 @@ def test_large_features_of_an_npz_are_mapped(monkeypatch, tmp_path):
     file = tmp_path / "graph.npz"
     np.savez_compressed(file, node_features=x, node_labels=data.y, edges=data.edge_index.T)
     expected, maps, memmap = load_dataset(file), [], np.memmap
-    for module in ("system.mapping", "data.tensor_files"):
+    for module in ("system.memory", "data.tensor_files"):
         monkeypatch.setattr(f"glt.{module}.LARGE", 10_000)
     monkeypatch.setattr(np, "memmap", lambda *a, **k: maps.append(memmap(*a, **k)) or maps[-1])
     dataset = load_dataset(file)

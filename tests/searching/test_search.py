@@ -139,7 +139,7 @@ def test_controls_change_one_ingredient_each(monkeypatch):
         "narrow",
     ]
     (ticket,), (same, fresh), (other_edges, _), (other_weights, _), (no_edges, _) = calls[1:-1]
-    assert same is ticket
+    assert same.covers(ticket) and ticket.covers(same)
     assert other_edges.edges.sum() == ticket.edges.sum() > no_edges.edges.sum() == 0
     assert not torch.equal(other_edges.edges, ticket.edges)
     for name, mask in ticket.weights.items():

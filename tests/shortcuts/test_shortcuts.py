@@ -132,7 +132,7 @@ def trials(model, **options):
 
 def check_alike(quick, written):
     masks = quick.dense._replace(edges=torch.linspace(0, 1, len(quick.dense.edges)))
-    recipe = Recipe(3, 0.01, 0, 0, validate=False, own=SGD)
+    recipe = Recipe(3, 0.01, 0, 0, validate=False, user=SGD)
     for find in (
         lambda t: t.engine.predict(t.initial, masks.edges > 0.3),
         lambda t: t.engine.gradients(t.initial, masks, lambda z: z.sin().mean()),

@@ -11,6 +11,7 @@ import torch
 from support.graphs import same_tickets, small_graph
 
 import glt
+from glt.accel.optional import available
 from glt.system import compiling, threads
 
 FORKS = """
@@ -89,12 +90,12 @@ def test_compiling_is_announced_once_and_stops_the_clock(capsys):
     kernel, before, spent = (
         compiling.numba.njit(fresh),
         compiling.clock(),
-        compiling.STOPWATCH.seconds,
+        compiling.Stopwatch.seconds,
     )
     began = time.perf_counter()
-    compiling.announce_compiling(True)
+    compiling.Stopwatch.announces = available("compile_time")
     kernel(1), kernel(1.0)
-    passed, spent = time.perf_counter() - began, compiling.STOPWATCH.seconds - spent
+    passed, spent = time.perf_counter() - began, compiling.Stopwatch.seconds - spent
     assert capsys.readouterr().err.count("Compiling kernels") == 1
     assert spent > 0 and compiling.clock() - before == pytest.approx(
         passed - spent, abs=0.5 * spent
