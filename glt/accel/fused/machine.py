@@ -55,10 +55,10 @@ def swap_float_mode(_: Any, mode: Any) -> Any:
         if platform.machine().lower() not in ("x86_64", "amd64"):
             return args[0]
         old, new = (cgutils.alloca_once_value(builder, args[0]) for _ in range(2))
-        call = ir.FunctionType(ir.VoidType(), [old.type])
+        call = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
         for name, cell in (("stmxcsr", old), ("ldmxcsr", new)):
             function = cgutils.get_or_insert_function(builder.module, call, f"llvm.x86.sse.{name}")
-            builder.call(function, [cell])
+            builder.call(function, [builder.bitcast(cell, cgutils.voidptr_t)])
         return builder.load(old)
 
     return numba.uint32(numba.uint32), codegen
