@@ -24,7 +24,7 @@ PUBLISHED = {
             "proxy-add": "67.89 ± 0.02",
             "proxy-delete": "69.08 ± 0.07",
             "DRew": "69.96 ± 0.76",
-        },
+        }
     },
     "minesweeper-gcn-reduced": {
         10: {
@@ -52,7 +52,7 @@ PUBLISHED = {
             "eldan-delete": "93.82 ± 0.56",
             "proxy-add": "93.60 ± 0.69",
             "proxy-delete": "93.65 ± 0.84",
-        },
+        }
     },
     "proteins": {3: {}},
 }

@@ -1,7 +1,7 @@
 """Following each weight's rows and columns through the operations of one forward pass.
 
 It works on torch's basic operations, so it needs to know no layer. It may tie too little, which a
-trial then shows (see `units.groups`). An operation that it does not know fixes all it touches.
+trial then shows (see `pruning.units`). An operation that it does not know fixes all it touches.
 """
 
 from typing import Any

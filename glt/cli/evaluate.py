@@ -2,11 +2,7 @@
 
 import argparse
 
-from glt.cli.options import (
-    collect,
-    training_flags,
-    whole_numbers,
-)
+from glt.cli.options import collect, training_flags, whole_numbers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

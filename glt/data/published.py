@@ -32,11 +32,7 @@ from glt.graphs.features import from_scipy
 TYPES = ("movie", "director", "actor")
 _REBUILD = np.empty(0).__reduce__()[0]
 # The splits of links are NumPy arrays, saved under the name that NumPy 1 had for that function.
-ARRAYS: tuple[Any, ...] = (
-    np.ndarray,
-    _REBUILD,
-    (_REBUILD, "numpy.core.multiarray._reconstruct"),
-)
+ARRAYS: tuple[Any, ...] = (np.ndarray, _REBUILD, (_REBUILD, "numpy.core.multiarray._reconstruct"))
 VALIDATION_NODES = 500
 
 

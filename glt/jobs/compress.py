@@ -25,6 +25,7 @@ from glt.runs.config import CompressConfig, Row, controls_key, initial_key, resu
 from glt.runs.records import read_round, round_record
 from glt.runs.run import Run
 from glt.runs.store import Record, Store
+from glt.runs.winner import is_smaller
 from glt.system.compiling import clock
 from glt.system.randomness import derive_seed, seeded
 from glt.tickets.latency import latencies, size_in_bytes
@@ -79,7 +80,8 @@ class SeedCompression:
             lambda _: self.reference, self.units.everything[:0], trial.dense.edges
         )
         if Run(store).learned(self.seed):
-            best = self.remove_edges(self.remove_units(best))
+            last = self.remove_edges(self.remove_units(first))
+            best = last if is_smaller(last.row, first.row) else first
         store.load_or_compute(result_key(self.seed), partial(self.conclude, first, best))
         if self.options.controls:
             store.load_or_compute(controls_key(self.seed), partial(self.train_control, best))

@@ -33,7 +33,8 @@ def _of_seed(run: Run, seed: int) -> str:
     before, after = rounds[0], rounds[times["round"]]
     reference = f"the reference's {before['metric']}: {scores_of(before, before)}"
     if after["round"] == 0:
-        advice = "\n  Try a wider --tolerance, or more --recovery-epochs." * (len(rounds) > 1)
+        advice = "\n  Try a wider --tolerance or more --recovery-epochs, in another --out."
+        advice *= len(rounds) > 1
         return f"Seed {seed}: {run.why_not_smaller(seed)[:-1]} ({reference}).{advice}"
     before_ms, after_ms = times["before_ms"], times["after_ms"]
     text = (

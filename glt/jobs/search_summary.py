@@ -18,6 +18,7 @@ from glt.tasks.choice import task_for
 from glt.tasks.metrics import sign_of
 from glt.tickets.ticket import Ticket
 
+AS_WELL = 0.01  # not the tolerance, which may be so wide that every control is within it
 # What it means if a control validates as well as the ticket.
 MEANINGS = {
     "fresh-init": "its initialisation is not special",
@@ -61,7 +62,7 @@ def of_seed_that_learned_nothing(run: Run, seed: int) -> str:
         f"Seed {seed}: no winner. The dense model does not beat a constant guess by more than "
         f"chance (dense {dense['metric']}: {scores_of(dense, dense)}; the guess: validation "
         f"{run.guess(seed).score:{_style(dense)}}).\n"
-        "  Check the labels and features above, or try another model or more epochs."
+        "  Check the data above, or try another model or more epochs, in another --out."
     )
 
 
@@ -72,9 +73,13 @@ def _of_seed(run: Run, seed: int, items: str) -> str:
     baseline = f"dense {dense['metric']}: {scores_of(dense, dense)}"
     doubts = _of_later_rounds(run, winner, items)
     if winner["round"] == 0:
-        advice = ["Lower rates or a wider --tolerance may find one."] * bool(run.config["rounds"])
+        if not run.config["rounds"]:
+            return f"Seed {seed}: no round was pruned ({baseline})."
+        advice = "Lower rates, in another --out, may find one."
+        if any(map(run.guess(seed).is_beaten_by, run.rounds(seed)[1:])):
+            advice += " So may a wider --tolerance."
         heading = f"Seed {seed}: no pruned round matches the dense run ({baseline})."
-        return "\n  ".join([heading, *(doubts or advice)])
+        return "\n  ".join([heading, *(doubts or [advice])])
     lines = [
         f"Seed {seed}: the winning ticket is round {winner['round']}: {scores_of(winner, dense)} "
         f"({baseline}).",
@@ -112,21 +117,22 @@ def _of_validation(run: Run, winner: Row, items: str) -> str:
     lost = most_lost(winner, dense, confidence)
     shown = f"at most {_loss(lost, dense['metric'])}" if lost > 0 else "nothing"
     return (
-        f"The {counted} show with {100 * confidence:g}% confidence that it loses {shown}. They "
-        "also chose it, so report its test score."
+        f"For this round alone, the {counted} show with {100 * confidence:g}% confidence that it "
+        f"loses {shown}. But they also chose it, which flatters it, so report its test score."
     )
 
 
 def _of_later_rounds(run: Run, winner: Row, items: str) -> list[str]:
-    """The last that would win if validation had no noise."""
+    """The last that would win if validation had no noise, or without a winner the nearest miss."""
     (dense, *pruned), tolerance = run.rounds(winner["seed"]), run.config["tolerance"]
     guess, later = run.guess(winner["seed"]), pruned[winner["round"] :]
     near = [r for r in later if matches_dense(r, dense, tolerance, 0.5) and guess.is_beaten_by(r)]
     if not near:
         return []
-    lost = most_lost(near[-1], dense, run.config["confidence"])
+    misses = [(most_lost(r, dense, run.config["confidence"]), r["round"]) for r in near]
+    lost, round_ = misses[-1] if winner["round"] else min(misses)
     return [
-        f"Round {near[-1]['round']} validates within the tolerance too, but "
+        f"Round {round_} validates within the tolerance, but "
         f"{_validation_items(run, winner['seed'], items)} cannot rule out a loss of "
         f"{_loss(lost, dense['metric'])}. To accept that, give --tolerance "
         f"{math.ceil(1000 * lost) / 1000:g}."
@@ -137,12 +143,11 @@ def _of_controls(run: Run, winner: Row) -> list[str]:
     dense = run.rounds(winner["seed"])[0]
     pruned = {"random-edges": "graph_sparsity", "random-weights": "weight_sparsity"}
     return [
-        f"The control {name} validates as well ({row['val_score']:{_style(dense)}}), so "
-        f"{MEANINGS[name]}."
+        f"The control {name} validates about as well or better ({row['val_score']:{_style(dense)}}"
+        f", in one training), which suggests that {MEANINGS[name]}."
         for row in _of_round(run, "controls", winner)
         if winner.get(pruned.get(name := row["control"], ""), True)
-        and gain(row["metric"], row["val_score"], winner["val_score"])
-        >= -run.config["tolerance"] - ROUNDING
+        and gain(row["metric"], row["val_score"], winner["val_score"]) >= -AS_WELL - ROUNDING
     ]
 
 
@@ -169,7 +174,7 @@ def on_test(plan: Job, run: Run, winners: list[Row], ours: str, theirs: str) -> 
     allowed = run.config["tolerance"] * (1 if sign > 0 else dense[0]["test_score"])
     if sign * mean + margin < 0:
         verdict = "It lost on test."
-    elif sign * mean < -allowed:
+    elif sign * mean < -allowed - ROUNDING:
         verdict = "It lost on test by more than the tolerance, though that may be chance."
     else:
         verdict = "It did better on test." if sign * mean > margin else "That is within chance."

@@ -40,11 +40,7 @@ from glt.tasks.samplers import WholeGraph
 from glt.training.cost import Cost, measure
 from glt.training.engine_choice import choose_engine, engine_named
 from glt.training.fit_check import checked_fit
-from glt.training.model_checks import (
-    check_fits_in_memory,
-    check_node_order_is_free,
-    check_repeats,
-)
+from glt.training.model_checks import check_fits_in_memory, check_node_order_is_free, check_repeats
 from glt.training.model_source import ModelSource
 from glt.training.model_spec import ModelSpec
 from glt.training.shortcut_checks import safe_layer_shortcuts, safe_shortcuts

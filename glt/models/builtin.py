@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 from torch.nn import Module, init
 from torch_geometric.nn.models import GAT, GCN, GIN, GraphSAGE
 
-from glt.models.deeper import DeeperGCN
 from glt.models.drew import DRew
-from glt.models.residual import Attention, Convolution, Residual
+from glt.models.residual import Attention, Convolution, DeeperGCN, Residual
 from glt.models.ugs_gcn import UgsGCN
 from glt.settings import Training
 

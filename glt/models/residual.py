@@ -1,5 +1,6 @@
-"""Deep residual GCN and GAT, after Platonov et al., "A critical look at the evaluation of GNNs
-under heterophily" (ICLR 2023). Each block is x + FeedForward(Aggregate(LayerNorm(x))).
+"""Deep residual models. The GCN and GAT are after Platonov et al., "A critical look at the
+evaluation of GNNs under heterophily" (ICLR 2023), with blocks of the form
+x + FeedForward(Aggregate(LayerNorm(x))).
 """
 
 from collections.abc import Callable
@@ -8,11 +9,12 @@ from typing import NamedTuple
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.nn import GELU, Dropout, LayerNorm, Linear, Module, ModuleList, Sequential
-from torch_geometric.nn import MessagePassing
+from torch.nn import GELU, Dropout, LayerNorm, Linear, Module, ModuleList, ReLU, Sequential
+from torch_geometric.nn import GENConv, MessagePassing
 from torch_geometric.utils import add_remaining_self_loops, softmax
 
 from glt.graphs.edges import of_the_graph
+from glt.models.norms import MeasuredNorm
 
 
 class Neighbours(NamedTuple):
@@ -103,3 +105,28 @@ class Residual(Module):
         for block in self.blocks:
             x = block(x, graph)
         return self.last(x)
+
+
+class DeeperGCN(Module):
+    """Li et al., "DeeperGCN: All You Need to Train Deeper GCNs" (2020): UGS's model for ogbn-arxiv.
+
+    Each layer but the first adds conv(dropout(ReLU(norm(x)))) to x.
+    """
+
+    def __init__(self, inputs: int, width: int, layers: int, outputs: int, dropout: float) -> None:
+        super().__init__()
+        self.first, self.last = Linear(inputs, width), Linear(width, outputs)
+        self.convs = ModuleList(
+            GENConv(width, width, t=0.1, learn_t=True, num_layers=1, bias=True)
+            for _ in range(layers)
+        )
+        self.activations = ModuleList(
+            Sequential(MeasuredNorm(width), ReLU(), Dropout(dropout)) for _ in range(layers)
+        )
+
+    def forward(self, x: Tensor, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
+        """Edge weights are ignored."""
+        x = self.convs[0](self.first(x), edge_index)
+        for activation, conv in zip(self.activations, self.convs[1:], strict=False):
+            x = x + conv(activation(x), edge_index)
+        return self.last(self.activations[-1](x))

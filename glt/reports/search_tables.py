@@ -216,11 +216,7 @@ def _annotated(table: ReportTable, baseline: str | None = None) -> ReportTable:
 
 
 def _place(series: Series, target: Target | None, found: list[Row]) -> dict[str, Value]:
-    row: dict[str, Value] = {
-        **series.pruners,
-        "seeds": len(found),
-        "at": str(target or "last"),
-    }
+    row: dict[str, Value] = {**series.pruners, "seeds": len(found), "at": str(target or "last")}
     if found:
         row["round"] = found[0]["round"]
         row |= {column.key: spread_of(found, column.key).mean for column in SPARSITIES}

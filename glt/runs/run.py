@@ -23,7 +23,7 @@ from glt.runs.config_file import read_config
 from glt.runs.folder import Folder
 from glt.runs.records import read_data, read_round
 from glt.runs.store import TABLES, Store
-from glt.runs.winner import Guess, constant_guess, matches_dense
+from glt.runs.winner import Guess, constant_guess, is_smaller, matches_dense
 from glt.settings import training_of
 from glt.tickets.ticket import Ticket
 
@@ -122,7 +122,7 @@ class Run:
         return [dense, *matching][-1]
 
     def _compressed(self, reference: Row, tried: list[Row]) -> Row:
-        accepted = [row for row in tried if row["accepted"]]
+        accepted = [row for row in tried if row["accepted"] and is_smaller(row, reference)]
         if not accepted and self.is_finished(reference["seed"]):
             seed = reference["seed"]
             message = f"For seed {seed}, {self.why_not_smaller(seed)} This is the reference itself."

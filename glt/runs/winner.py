@@ -61,6 +61,11 @@ def matches_dense(row: Row, dense: Row, tolerance: float, confidence: float) -> 
     return most_lost(row, dense, confidence) <= tolerance + ROUNDING
 
 
+def is_smaller(row: Row, reference: Row) -> bool:
+    """Of a compression's round. A rule fitted to a tiny training graph may remove no edge."""
+    return row["units"] < reference["units"] or row["edges"] < reference["edges"]
+
+
 def most_lost(row: Row, dense: Row, confidence: float) -> float:
     """The loss against dense that validation can rule out exceeding, with that confidence."""
     margin = NormalDist().inv_cdf(confidence) * (row["val_error"] or 0)

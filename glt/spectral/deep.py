@@ -7,13 +7,7 @@ import numpy as np
 
 from glt.spectral.arrays import Floats, Ints, Mask, Pairs, as_pairs, degrees, without_rows
 from glt.spectral.components import component_labels, lowest_spare_edges
-from glt.spectral.solver import (
-    MAX_STEPS,
-    degree_factor,
-    iterate,
-    random_push,
-    require_convergence,
-)
+from glt.spectral.solver import MAX_STEPS, degree_factor, iterate, random_push, require_convergence
 from glt.spectral.subspace import empty_subspace
 from glt.system.compiling import compiled
 

@@ -1,4 +1,4 @@
-"""What an engine does. `torch` defines the answers; `fused` gives the same ones faster."""
+"""What an engine does. `torch` defines the answers; `sparse` gives the same ones faster."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable

@@ -283,3 +283,12 @@ def test_a_searchs_ticket_loses_the_units_that_nothing_reads():
     read, small = ticket.trained_state["convs.1.lin.weight"].any(dim=0), ticket.compact()
     assert small.convs[0].lin.weight.shape == (read.sum(), 70) and not read.all()
     assert_close(small(graph().x), ticket.model()(graph().x, ticket.edge_index))
+
+
+def test_a_round_that_removes_nothing_is_no_result(monkeypatch):
+    monkeypatch.setattr("glt.jobs.compress.EDGE_SPARSITIES", (0.0,))
+    monkeypatch.setattr("glt.jobs.compress.SeedCompression.remove_units", lambda _, first: first)
+    run = glt.compress(graph(), **SMALL | {"tolerance": 0.9})
+    assert list(run.results.accepted) == [True, True] and run.conclusion(0)["round"] == 0
+    with pytest.warns(match="reference itself"):
+        assert run.winner()["round"] == 0

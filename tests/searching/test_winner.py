@@ -103,9 +103,9 @@ def test_more_rounds_are_not_advised_after_a_win_that_may_be_luck(capsys):
 
 
 def test_the_summary_names_the_controls_that_validate_as_well(capsys):
-    main([*FLAGS, "--rounds=1", "--controls", "--tolerance=0.1"])
+    main([*FLAGS, "--rounds=1", "--controls", "--tolerance=0.9"])
     said, run = capsys.readouterr().out, glt.load("run")
-    as_good = run.controls.val_score >= run.winner()["val_score"] - 0.1
+    as_good = run.controls.val_score >= run.winner()["val_score"] - 0.01
     assert re.findall(r"The control (\S+)", said) == list(run.controls.control[as_good])
     assert as_good.any() and not as_good.all()
 
