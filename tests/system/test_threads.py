@@ -78,6 +78,8 @@ def test_an_idle_team_stands_by_while_the_cores_are_contended(monkeypatch, two_t
         calm = len(os.listdir("/proc/self/task"))
         contended.set()
         wait_for(lambda count: count >= calm + len(os.sched_getaffinity(0)))
+        if not all(hasattr(each, "omp_pause_resource_all") for each in threads._Turns.runtimes):
+            pytest.skip("a libgomp from before GCC 9, as in scikit-learn 1.5, cannot end a team")
         contended.clear()
         wait_for(lambda count: count <= calm)
 
