@@ -22,5 +22,5 @@ lint: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,dask,experiments]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,dask,parquet,excel,experiments]'
 	touch $@

@@ -6,7 +6,9 @@ Their keywords are spelled out for editors. `settings.py` defines them, and a te
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
+
+from pandas import DataFrame
 
 from glt.jobs.compress_plan import plan_compression
 from glt.jobs.evaluate import plan_evaluation
@@ -20,6 +22,7 @@ from glt.settings import Compressing, Penalties, Pruning, Reading, Training
 from glt.training.model_source import ModelLike
 
 Location = str | Path
+Tables: TypeAlias = Location | DataFrame | Sequence[Location | DataFrame]
 Names = str | int | Sequence[str | int]
 Fanout = int | str | Sequence[int | str]
 Function = str | Callable[..., Any]  # a function, or a name such as "my_file.py:train"
@@ -70,10 +73,20 @@ def search(
     device: str | None = None,
     task: str | None = None,
     target: Names | None = None,
-    nodes: Location | None = None,
-    id_column: str | None = None,
+    nodes: Tables | None = None,
+    id_column: Names | None = None,
     label_column: Names | None = None,
     ignore_columns: Names | None = None,
+    keep_columns: Names | None = None,
+    edge_columns: Names | None = None,
+    sides: int | None = None,
+    time_column: str | int | None = None,
+    header: str | bool | None = None,
+    edge_layout: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    spelling: str | None = None,
+    drop_bad_rows: bool | None = None,
     unlabelled: Names | None = None,
     directed: bool | None = None,
     split_seed: int | None = None,
@@ -133,10 +146,20 @@ def compress(
     device: str | None = None,
     task: str | None = None,
     target: Names | None = None,
-    nodes: Location | None = None,
-    id_column: str | None = None,
+    nodes: Tables | None = None,
+    id_column: Names | None = None,
     label_column: Names | None = None,
     ignore_columns: Names | None = None,
+    keep_columns: Names | None = None,
+    edge_columns: Names | None = None,
+    sides: int | None = None,
+    time_column: str | int | None = None,
+    header: str | bool | None = None,
+    edge_layout: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    spelling: str | None = None,
+    drop_bad_rows: bool | None = None,
     unlabelled: Names | None = None,
     directed: bool | None = None,
     split_seed: int | None = None,
@@ -191,10 +214,20 @@ def evaluate(
     device: str | None = None,
     task: str | None = None,
     target: Names | None = None,
-    nodes: Location | None = None,
-    id_column: str | None = None,
+    nodes: Tables | None = None,
+    id_column: Names | None = None,
     label_column: Names | None = None,
     ignore_columns: Names | None = None,
+    keep_columns: Names | None = None,
+    edge_columns: Names | None = None,
+    sides: int | None = None,
+    time_column: str | int | None = None,
+    header: str | bool | None = None,
+    edge_layout: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    spelling: str | None = None,
+    drop_bad_rows: bool | None = None,
     unlabelled: Names | None = None,
     directed: bool | None = None,
     split_seed: int | None = None,

@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 # Of the options that are not in a table of `settings.py`.
 HELP = {
-    "data": "a dataset's name, a path, or in Python a Data, a HeteroData or a list of Data",
+    "data": "a dataset's name, a path, or in Python a DataFrame, Data, HeteroData or list of Data",
     "out": "the run folder; without it, nothing is written",
     "progress": "say what was read, and show a progress bar (True)",
     "model": "a name, my_file.py:MyModel, or in Python a module or a factory (gcn)",

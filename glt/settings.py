@@ -13,6 +13,7 @@ from glt.errors import GltError, unknown_name
 
 TASKS = ("classes", "multi-label", "regression", "links")
 OWN_PARTS = ("loss", "optimizer", "scheduler", "fit")  # with `metric`, what may be a function
+LAYOUTS = ("list", "rows", "matrix")
 ENGINES = ("auto", "torch", "sparse")
 METRICS = ("accuracy", "roc-auc", "macro-f1", "average-precision", "mae", "mrr", "hits@K")
 
@@ -33,6 +34,12 @@ PROBABILITY = Rule(float, "a number from 0.5 to below 1, as in 0.9", lambda x: 0
 SWITCH = Rule(bool, "true or false")
 TEXT = Rule(str, "text")
 NAMES = Rule(str, "names separated by commas, or a list of them", bool)
+SIDES = Rule(int, "1 or 2", lambda n: n in (1, 2))
+TABLES = Rule(
+    tuple,
+    "a path or a DataFrame, or a list of them",
+    lambda tables: all(isinstance(t, str) or hasattr(t, "iloc") for t in tables),
+)
 HOPS = Rule(
     str,
     "a number of neighbours, or all, for each hop, as in 10,5",
@@ -50,14 +57,30 @@ class Reading:
 
     task: str | None = option(None, TASKS, "what to predict; by default, what the labels show")
     target: str | None = option(None, NAMES, "in a HeteroData: movie, or user,rates,movie")
-    nodes: str | None = option(None, TEXT, "a table of nodes; DATA is then the file of edges")
-    id_column: str | None = option(None, TEXT, "the nodes' column of ids (id)")
+    nodes: tuple[Any, ...] | None = option(None, TABLES, "a table of nodes; several are joined")
+    id_column: str | None = option(None, NAMES, "the nodes' ids (id), or from-0 or from-1 by row")
     label_column: str | None = option(None, NAMES, "the column or columns to predict (label)")
     ignore_columns: str | None = option(None, NAMES, "columns to leave out, as in name,notes")
+    keep_columns: str | None = option(None, NAMES, "features that look like ids or a drawing")
+    edge_columns: str | None = option(None, NAMES, "the edges' ends, as in src,dst or 1,3,WEIGHT")
+    sides: int | None = option(None, SIDES, "2 if the ends count separately, as users and items do")
+    time_column: str | None = option(None, TEXT, "the links' times, by which they are split")
+    header: str | None = option(None, ("yes", "no"), "is the edges' first row a header?")
+    edge_layout: str | None = option(None, LAYOUTS, "an edge a row, an edge_index, or a matrix")
+    encoding: str | None = option(None, TEXT, "of text files, as in cp1252 (utf-8)")
+    decimal: str | None = option(None, ("point", "comma"), "the other mark separates thousands")
+    spelling: str | None = option(None, ("exact", "loose"), "are Ann and ann two, or one?")
+    drop_bad_rows: bool = option(False, SWITCH, "leave out rows such as an edge to no known node")
     unlabelled: str | None = option(None, NAMES, "labels that mean no label, or none (-1, NA, ...)")
     directed: bool = option(False, SWITCH, "read a file's pairs as one-way arcs")
     split_seed: int = option(0, WHOLE, "seed of the split made for data that has none")
     features: str = option("auto", ("auto", "raw"), "auto rescales badly scaled columns")
+
+    @property
+    def recorded(self) -> dict[str, Any]:
+        """For config.json, which names one table of nodes by itself."""
+        names = [table if isinstance(table, str) else "DataFrame" for table in self.nodes or ()]
+        return vars(self) | {"nodes": names if names[1:] else "".join(names) or None}
 
 
 @dataclass(frozen=True)
@@ -142,12 +165,16 @@ def training_of(config: Mapping[str, Any]) -> Training:
 
 def checked(name: str, value: Any, rule: Rule | tuple[str, ...]) -> Any:
     if not isinstance(rule, Rule):
+        value = ("no", "yes")[value] if isinstance(value, bool) and "yes" in rule else value
         spelled = str(value).lower().replace("_", "-")
         if re.sub(r"@[1-9]\d*$", "@K", spelled) not in rule:
             raise unknown_name(name, value, rule)
         return spelled
     if rule in (NAMES, HOPS) and isinstance(value, list | tuple):
         value = ",".join(map(str, value))
+    if rule is TABLES:
+        tables = value if isinstance(value, list | tuple) else [value]
+        value = tuple(str(table) if isinstance(table, Path) else table for table in tables)
     if rule is HOPS:
         value = ",".join(str(value).lower().replace("all", "-1").replace(",", " ").split())
     accepted: Any = {int: Integral, float: Real, str: object}.get(rule.kind, rule.kind)

@@ -23,8 +23,9 @@ SECTIONS = {
     "training": "epochs lr weight_decay patience class_weight target_scaling",
     "your own training": "loss optimizer scheduler fit",
     "large graphs and speed": "fanout batch_size engine as_written device",
-    "reading the data": "data_root task target nodes id_column label_column ignore_columns "
-    "unlabelled directed split_seed features",
+    "reading the data": "data_root task target unlabelled directed split_seed features",
+    "tables": "nodes id_column label_column ignore_columns keep_columns edge_columns sides "
+    "time_column header edge_layout encoding decimal spelling drop_bad_rows",
 }
 
 
@@ -50,6 +51,8 @@ class Flags:
             rule, how = setting.metadata["rule"], {"help": help_of(setting)}
             if not isinstance(rule, Rule):
                 self.add(setting.name, metavar="|".join(rule), **how)
+            elif rule.kind is tuple:
+                self.add(setting.name, action="append", metavar="FILE", **how)
             elif rule.kind is bool:
                 self.add(setting.name, action="store_true", default=None, **how)
             else:

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from glt.cli.options import Flags
 from glt.errors import GltError
-from glt.settings import Reading
+from glt.settings import Reading, names_of
 from glt.spectral.options import Rewiring
 from glt.system.files import write_atomically
 
-READING = ("nodes", "id_column", "label_column", "ignore_columns", "unlabelled", "directed")
+FOR_TRAINING = ("task", "target", "time_column", "split_seed", "features")
+READING = [name for name in names_of(Reading) if name not in FOR_TRAINING]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
     options = {name: value for name, value in given.items() if value is not None}
     Rewiring(**options)  # refuse bad options before torch is imported
     out = Path(os.path.expanduser(args.out))
-    sources = [Path(os.path.expanduser(text)) for text in (args.data, args.nodes) if text]
+    sources = [Path(os.path.expanduser(text)) for text in (args.data, *(args.nodes or ()))]
     _check_out(out, sources, args.overwrite)
 
     from glt.data.sources import load_graph
@@ -64,7 +65,7 @@ def run(args: argparse.Namespace) -> None:
     if left_out:
         print(f"It leaves out {', '.join(left_out)}. An --out that ends in .pt keeps them.")
     if unread:
-        print(f"Not read, since rewiring does not need it: {'; '.join(unread)}.")
+        print(f"Not read: {'; '.join(unread)}.")
 
 
 def _check_out(out: Path, sources: list[Path], overwrite: bool) -> None:

@@ -1,6 +1,7 @@
 """From a graph as it was read to a checked `Dataset`."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -10,7 +11,13 @@ from torch_geometric.data import Data
 
 from glt.data import tensors
 from glt.data.dataset import SPLITS, Dataset
-from glt.data.features import degree_features, find_scaling, identity_features, scaled_in_its_form
+from glt.data.features import (
+    degree_features,
+    filled,
+    find_scaling,
+    identity_features,
+    scaled_in_its_form,
+)
 from glt.data.further import further_attributes, with_edge_index
 from glt.data.given_links import holds_split_links, link_marks, with_given_links
 from glt.data.labels import UNLABELLED, Labels, Spelling, read_labels
@@ -47,10 +54,31 @@ class Unchecked(NamedTuple):
     spelling: Spelling | None = None
     feature_names: list[str] | None = None
     links_recur: bool = False  # they are split by date, so a held-out one may repeat an older one
+    has_gaps: bool = False  # NaN in x is an empty cell
+    split_by: str | None = None  # the column of times that split the links
+    left_out: Sequence[str] = ()
 
 
 def build_dataset(raw: Unchecked, reading: Reading) -> Dataset:
     """Check `raw.data`, and take from it what training needs. Tensors may be shared."""
+    x, count = filled(raw.data.x) if raw.has_gaps and "x" in raw.data else (None, 0)
+    dataset = _build(_with_x(raw, x) if count else raw, reading)
+    if count and dataset.level != "link":  # again, now that the training rows are known
+        train = dataset.data.train_mask
+        train = train.all(dim=1) if train.all(dim=1).any() else train[:, 0]
+        rows = train[dataset.data.batch] if dataset.level == "graph" else train
+        dataset = _build(_with_x(raw, filled(raw.data.x, rows)[0]), reading)
+    means = "their columns' means" if dataset.level == "link" else "the training rows' means"
+    notes = [f"{count:,} empty cell{'s' * (count > 1)} filled with {means}."] * bool(count)
+    notes += [f"Left out: {'; '.join(raw.left_out)}."] * bool(raw.left_out)
+    return replace(dataset, notes=tuple(notes), split_by=raw.split_by)
+
+
+def _with_x(raw: Unchecked, x: Tensor | None) -> Unchecked:
+    return raw._replace(data=copy.copy(raw.data).update({"x": x}))
+
+
+def _build(raw: Unchecked, reading: Reading) -> Dataset:
     origin, of_links = raw.origin, is_about_links(raw, reading)
     if reading.target is not None:
         raise GltError(f"target names a type of a HeteroData, and {raw.name} has no types.")

@@ -51,6 +51,9 @@ class Dataset:
     scalable: bool = False  # badly scaled features may be scaled
     fit_non_edges: int = 0  # how many a user's `fit` gets beside the training links
     published: bool = False  # loaded by name, rather than a user's file of that name
+    # How a file was read, for the first line. A run does not store them.
+    notes: tuple[str, ...] = ()
+    split_by: str | None = None
 
     @property
     def many_graphs(self) -> bool:

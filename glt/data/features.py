@@ -23,6 +23,21 @@ MOST_VALUES = 100_000_000  # a model may make them dense, so a larger graph gets
 ONES = 2
 
 
+def filled(x: Tensor, rows: Tensor | None = None) -> tuple[Tensor, int]:
+    """`x` with each NaN replaced by its column's mean over these `rows`, and how many were."""
+    values = x.values() if x.is_sparse_csr else x
+    if not (count := int(values.isnan().sum())):
+        return x, 0
+    rows = torch.ones(len(x), dtype=torch.bool) if rows is None else rows
+    if not x.is_sparse_csr:
+        return x.where(~x.isnan(), x[rows].nanmean(dim=0).nan_to_num()), count
+    gaps = x.col_indices()[values.isnan()]
+    columns, place = gaps.unique(return_inverse=True)
+    known = torch.from_numpy(to_scipy(x)[:, columns.numpy()].toarray())[rows]
+    values = values.masked_scatter(values.isnan(), known.nanmean(dim=0).nan_to_num()[place])
+    return csr(x.crow_indices(), x.col_indices(), values, x.size(1)), count
+
+
 def find_scaling(x: Tensor, rows: Tensor | None = None) -> Tensor | None:
     """Each column's `[shift, scale]`, or None if all is well scaled in these `rows`.
 

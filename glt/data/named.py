@@ -80,6 +80,8 @@ def dataset_named(text: str, home: Path = Path()) -> str | None:
     own_files = PUBLISHED[name].files if name in PUBLISHED else ()
     if (path / "config.json").is_file() or any((path / file).is_file() for file in own_files):
         return name  # a run that was named after its data, or the dataset's own download
+    if tu_prefix(path):
+        return None
     raise GltError(
         f"'{text}' is both a dataset's name and a folder, {path.absolute()}, which has no "
         "nodes.csv. For the dataset, rename the folder or work in another one. For your own graph, "
@@ -88,9 +90,14 @@ def dataset_named(text: str, home: Path = Path()) -> str | None:
 
 
 def table_in(folder: Path, stem: str) -> Path | None:
-    """The folder's `stem`.csv, in any letter case, or else its .csv.gz or .tsv."""
-    for name in (f"{stem}.csv", f"{stem}.csv.gz", f"{stem}.tsv"):
-        for file in (folder / name, *sorted(folder.glob("*"))):
-            if file.name.lower() == name and file.is_file():
-                return file
-    return None
+    """The folder's `stem`.csv, in any letter case, or else that table in another format."""
+    files = {file.name.lower(): file for file in sorted(folder.glob("*")) if file.is_file()}
+    endings = (".csv", ".csv.gz", ".tsv", ".parquet", ".xlsx", ".csv.zip", "")  # a sheet has none
+    return next((files[stem + ending] for ending in endings if stem + ending in files), None)
+
+
+def tu_prefix(folder: Path) -> Path | None:
+    """How the paths of a TUDataset's files start, if the folder or its raw/ holds one."""
+    ending = "_graph_indicator.txt"
+    found = [*folder.glob(f"*{ending}"), *folder.glob(f"raw/*{ending}")]
+    return Path(str(found[0]).removesuffix(ending)) if len(found) == 1 else None

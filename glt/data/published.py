@@ -58,7 +58,7 @@ def _read(dataset: Published, folder: Path, directed: bool) -> Data:
         case "IMDB":
             return read_imdb(raw)
         case "TUDataset":
-            return _read_tu(raw, dataset.name)
+            return read_tu(raw / dataset.name)
         case "LRGBDataset":
             return _read_lrgb([folder / file for file in dataset.files], dataset.name)
         case "OGB":
@@ -95,17 +95,17 @@ def _read_shchur(file: Path, directed: bool) -> Data:
     return Data(x=from_scipy((x > 0).astype(np.float32)), edge_index=arcs, y=y)
 
 
-def _read_tu(raw: Path, name: str) -> Data:
-    data, slices, sizes = pyg_io.read_tu_data(str(raw), name)
-    batch = torch.from_numpy(np.loadtxt(raw / f"{name}_graph_indicator.txt", dtype=np.int64)) - 1
+def read_tu(prefix: Path, with_attributes: bool = False) -> Data:
+    data, slices, sizes = pyg_io.read_tu_data(str(prefix.parent), prefix.name)
+    batch = torch.from_numpy(np.loadtxt(f"{prefix}_graph_indicator.txt", dtype=np.int64)) - 1
     # PyG has numbered each graph's nodes from 0.
     graph_of_arc = torch.repeat_interleave(slices["edge_index"].diff())
     edge_index = data.edge_index + torch.searchsorted(batch, graph_of_arc)
 
-    if data.x is None:
-        x = degree_features(edge_index, len(batch))
-    else:  # node labels without the attributes, as in TUDataset
-        x = data.x[:, sizes["num_node_attributes"] :]
+    x = data.x
+    if not with_attributes:  # the benchmarks take the node labels alone, as TUDataset does
+        first = sizes["num_node_attributes"]
+        x = degree_features(edge_index, len(batch)) if x is None else x[:, first:]
     joined = Data(x=x, edge_index=edge_index, y=data.y, batch=batch)
     if sizes["num_edge_labels"]:
         joined.edge_attr = data.edge_attr[:, sizes["num_edge_attributes"] :]

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import torch.utils.data
 from torch import Tensor
 from torch_geometric.data import Data
@@ -16,8 +17,10 @@ from glt.data.build import Unchecked, build_dataset
 from glt.data.dataset import Dataset
 from glt.data.demo import demo_graph
 from glt.data.download import folder_of, resolve_root
-from glt.data.files.paths import TABLE_OPTIONS, read_path
-from glt.data.files.request import Request
+from glt.data.features import filled
+from glt.data.files.formats import container_of
+from glt.data.files.paths import read_tables
+from glt.data.files.request import FILE_OPTIONS, Request
 from glt.data.many import join_dataset
 from glt.data.named import NAMES, PUBLISHED, dataset_named
 from glt.data.published import read_published
@@ -33,7 +36,7 @@ Location = str | os.PathLike[str]
 
 
 def load_dataset(source: object, *, data_root: Location | None = None, **options: Any) -> Dataset:
-    """Read and check a name, a path, a `Data`, a `HeteroData`, a list of `Data` or a PyG dataset.
+    """Read and check a name, a path, a DataFrame, or any of the PyG objects in docs/data.md.
 
     The options are the fields of `Reading`.
     """
@@ -42,9 +45,14 @@ def load_dataset(source: object, *, data_root: Location | None = None, **options
         return source
     raw = _read(source, data_root, Request(reading, for_training=True))
     dataset = (build_dataset if isinstance(raw.data, Data) else build_typed)(raw, reading)
-    if not isinstance(source, str | os.PathLike):
+    if not is_read_by_glt(source):
         dataset = _apart_from_the_callers(dataset)
     return replace(dataset, published=isinstance(source, str) and bool(dataset_named(source)))
+
+
+def is_read_by_glt(source: object) -> bool:
+    """Its tensors are glt's own, and no model was written for them."""
+    return isinstance(source, str | os.PathLike | pd.DataFrame)
 
 
 def _apart_from_the_callers(dataset: Dataset) -> Dataset:
@@ -75,8 +83,8 @@ def load_graph(
     data.edge_index = checked_arcs(data, num_nodes, raw.origin)
     if "x" not in data:
         data.num_nodes = num_nodes
-    elif isinstance(source, str | os.PathLike):
-        data.update(for_user_code(Data(x=data.x)))
+    elif is_read_by_glt(source):
+        data.update(for_user_code(Data(x=filled(data.x)[0] if raw.has_gaps else data.x)))
     if raw.spelling and "y" in data:
         data.y = _as_pyg_keeps_labels(data.y)
     if left_out is not None:
@@ -92,11 +100,13 @@ def _as_pyg_keeps_labels(y: Tensor) -> Tensor:
 
 def _read(source: object, data_root: Location | None, request: Request) -> Unchecked:
     if isinstance(source, str) and (name := dataset_named(source)):
-        request.refuse(f"the dataset {name}", *TABLE_OPTIONS)
+        request.refuse(f"the dataset {name}", *FILE_OPTIONS)
         return _read_named(name, data_root, request.reading)
     if isinstance(source, str | os.PathLike):
-        return read_path(_existing(os.fspath(source)), request)
-    request.refuse("a graph in memory", *TABLE_OPTIONS)
+        return read_tables(_existing(os.fspath(source)), request)
+    if isinstance(source, pd.DataFrame):
+        return read_tables(source, request)
+    request.refuse("a graph in memory", *FILE_OPTIONS)
     if isinstance(source, Data):
         return Unchecked("data", "The Data", source)
     if isinstance(source, torch.utils.data.Dataset) and getattr(source, "len", int)() == 1:
@@ -108,7 +118,7 @@ def _read(source: object, data_root: Location | None, request: Request) -> Unche
         return Unchecked("data", "The graphs", join_dataset(source, "The graphs"))
     raise GltError(
         f"Cannot read a graph from a {type(source).__name__}. Give a dataset's name, a path, "
-        "a PyG Data or HeteroData, or a list of Data."
+        "a DataFrame of edges, a PyG Data or HeteroData, or a list of Data."
     )
 
 
@@ -126,7 +136,7 @@ def _read_named(name: str, data_root: Location | None, reading: Reading) -> Unch
 
 def _existing(text: str) -> Path:
     path = Path(os.path.expanduser(text))
-    if text and os.path.exists(path):
+    if text and (os.path.exists(path) or container_of(path)):
         return path
     if path.suffix or os.sep in text:
         raise GltError(f"There is no file or folder {path}. Check the path.")

@@ -5,13 +5,12 @@ import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from os import PathLike
 from typing import Any
 
 from glt.accel.optional import SHORTCUTS, available
 from glt.data.dataset import Dataset, digest_of
 from glt.data.features import as_scaled
-from glt.data.sources import load_dataset
+from glt.data.sources import is_read_by_glt, load_dataset
 from glt.errors import GltError
 from glt.graphs.attributes import (
     ARC,
@@ -103,9 +102,9 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
         dataset = data
     else:
         # A user's model was written for the user's tensors, so those stay as they are.
-        as_given = not model.built_in and not isinstance(data, str | PathLike)
+        as_given = not model.built_in and not is_read_by_glt(data)
         how = replace(reading, features="raw") if as_given else reading
-        dataset = load_dataset(data, data_root=options.get("data_root"), **asdict(how))
+        dataset = load_dataset(data, data_root=options.get("data_root"), **vars(how))
     if options.get("arcs"):
         dataset = replace(dataset, data=counted_by_arcs(dataset.data))
     task = task_for(dataset, seed=0)
@@ -116,7 +115,7 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
     config = {
         "dataset": dataset.name,
         "data_fingerprint": dataset.fingerprint,
-        **asdict(reading),
+        **reading.recorded,
         "model": model.name,
         "model_fingerprint": None if model.built_in else module_fingerprint(spec.module),
         **asdict(training),

@@ -15,6 +15,7 @@ from glt.data.dataset import SPLITS, Dataset
 from glt.errors import GltError
 from glt.graphs.attributes import GIVEN_Y
 from glt.graphs.batch import Batch
+from glt.graphs.edges import pairing_of
 from glt.graphs.subgraph import keep_items
 from glt.graphs.typed import as_pyg
 from glt.models.builtin import MODELS
@@ -163,6 +164,11 @@ class Task(ABC):
     def labels(self, split: str) -> Tensor:
         return self.data.y[self.data[split]]
 
+    @property
+    def num_edges(self) -> int:
+        """Of the whole graph, with any that are held out."""
+        return pairing_of(self.data).num_edges
+
     def describe_split(self) -> str:
         dataset, items = self.dataset, self.items
         sizes = " / ".join(f"{int(self.data[key].sum()):,}" for key in SPLITS)
@@ -178,7 +184,11 @@ class Task(ABC):
     def describe_features(self) -> str:
         if self.dataset.featureless:
             return "no features"
-        return f"{self.in_channels:,} features{' (rescaled)' * (self.dataset.scaling is not None)}"
+        names = [name[:20] for name in self.dataset.feature_names or ()]
+        about = [", ".join(names if len(names) <= 6 else [*names[:4], "..."])] * bool(names)
+        about += ["rescaled"] * (self.dataset.scaling is not None)
+        count = f"{self.in_channels:,} feature{'s' * (self.in_channels > 1)}"
+        return count + f" ({'; '.join(about)})" * bool(about)
 
 
 def labels_as_given(y: Tensor, data: Data) -> Tensor:

@@ -2,7 +2,6 @@
 
 from glt.data.dataset import Dataset
 from glt.graphs.attributes import BY_ARCS
-from glt.graphs.edges import pairing_of
 from glt.graphs.typed import schema_of
 from glt.tasks.base import Task
 from glt.tasks.graphs import Graphs
@@ -21,11 +20,11 @@ def task_for(dataset: Dataset, seed: int) -> Task:
 
 def describe(task: Task) -> str:
     dataset, data = task.dataset, task.data
-    edges = pairing_of(data).num_edges
     unit = "weighted " * ("edge_weight" in data) + ("arcs" if BY_ARCS in data else "edges")
     line = (
         f"{dataset.name}: {task.objective.describe(dataset)}; {task.describe_graph()}, "
-        f"{edges:,} {unit}, "
+        f"{task.num_edges:,} {unit}, "
         f"{task.describe_features()}, {task.describe_split()}."
     )
+    line = " ".join([line, *dataset.notes])
     return "".join(letter if letter.isprintable() else " " for letter in line)

@@ -15,8 +15,9 @@ from torch_geometric.data import Data, HeteroData
 from glt.data.dataset import SPLITS, Dataset
 from glt.data.link_split import non_edges, split_for_seed
 from glt.errors import GltError
+from glt.graphs.attributes import BY_ARCS
 from glt.graphs.batch import Batch
-from glt.graphs.edges import pair_arcs
+from glt.graphs.edges import pair_arcs, pair_keys
 from glt.graphs.operations import pair_dots
 from glt.graphs.typed import schema_of
 from glt.settings import Training
@@ -173,9 +174,17 @@ class Links(Task):
         pairs = self.data.edge_label_index[:, self.data[split]]
         return decode(model(), outputs, pairs, schema_of(self.data))
 
+    @property
+    def num_edges(self) -> int:
+        data = self.data
+        links = pair_keys(data.edge_label_index[:, data.y[:, 0] == 1], data.num_nodes).unique()
+        absent = int((~torch.isin(links, pair_keys(data.edge_index, data.num_nodes))).sum())
+        return super().num_edges + absent * (2 if BY_ARCS in data else 1)
+
     def describe_split(self) -> str:
         sizes = " / ".join(f"{int(self.labels(split).sum()):,}" for split in SPLITS)
         whose = "your split" if self.dataset.own_split else "a split drawn for each seed"
+        whose = f"split by time (column {time})" if (time := self.dataset.split_by) else whose
         return f"{whose}: {sizes} links"
 
 

@@ -56,6 +56,7 @@ def lines(form, pairs=RING):
         ",target,source\n0,2,1\n1,007,2\n",
         '"1"|"2"\n"2"|"007"\n',
         "1 2 {}\n2 007 {}\n",
+        "1\t2\n1\t2\n2 007\n",
         "# Nodes: 3 Edges: 2\n# FromNodeId\tToNodeId\n1\t2\n2\t007\n",
         "# dst src sign\n2 1 -1\n007 2 1\n",
         ",1,2,\n,2,007,\n",
@@ -104,7 +105,7 @@ def test_a_list_may_start_with_nodes_0_and_1(read, separator):
         ("#my graph\na b\nb c\n", [("a", "b"), ("b", "c")]),
         ("Bay # 1,Bay # 2\nBay # 2,Bay # 3\n", [("Bay # 1", "Bay # 2"), ("Bay # 2", "Bay # 3")]),
         (",who,whom\n0,ann,bob\n1,bob,cy\n", [("ann", "bob"), ("bob", "cy")]),
-        ("a,Zoë\nZoe\u0308,a\n", [("a", "Zoë"), ("Zoë", "a")]),
+        ("Zoë,a\na,Zoe\u0308\n", [("Zoë", "a"), ("a", "Zoë")]),
         ("% bip\n% 2 1 2\n1 1\n1 2\n", [("left:1", "right:1"), ("left:1", "right:2")]),
         (
             "% bip\nuser,film,stars\n1,1,5\n1,2,3\n2,1,1\n",
@@ -120,6 +121,7 @@ def test_ids_stay_as_written(read, text, pairs):
     "text",
     [
         "a b 0.5\nb c 1\n",
+        "a b 0,5\nb c 1,0\n",
         "src,dst,edge_weight\na,b,0.5\nb,c,1\n",
         "Weight;from;to\n0,5;a;b\n1;b;c\n",
         "one,other,weight\na,b,0.5\nb,c,1\n",
@@ -136,14 +138,14 @@ def test_weights_are_read(read, text):
     [
         ("", "no edges"),
         ("# nothing\nsource,target\n", "no edges"),
-        ("1 2\n3\n2 3\n", "row 2: expected two node ids"),
-        (",2\n2,3\n3,4\n", "row 1: expected two node ids"),
-        ("1,2\n2,\n3,4\n", "row 2: expected two node ids"),
+        ("1 2\n3\n2 3\n", "row 2.*two node ids"),
+        (",2\n2,3\n3,4\n", "row 1.*two node ids"),
+        ("1,2\n2,\n3,4\n", "row 2.*two node ids"),
         ("a b\nNew York b\n", "cannot tell which"),
-        ("1 2 3 4\n2 3\n", "row 1, column 3: .*quotes"),
+        ("1 2 3 4\n2 3\n", "row 1.*beyond the table"),
         ("1\0 2", "not UTF-8"),
-        (FRAME.to_csv(index=False), "row 1: '0,1' could be .* pandas"),
-        ((FRAME - 19).to_csv(index=False), "row 1: '0,1' could be .* pandas"),
+        (FRAME.to_csv(index=False), "row 1.*'0,1' could be .* pandas"),
+        ((FRAME - 19).to_csv(index=False), "row 1.*'0,1' could be .* pandas"),
         ("nr,a,b\n" + lines("{n},{},{}"), "could be row numbers"),
         (FRAME.to_csv(header=False), "could be row numbers"),
         ("6 7\n" + lines("{} {}"), "numbers of nodes and edges"),
@@ -155,23 +157,21 @@ def test_weights_are_read(read, text):
         (pd.DataFrame(MATRIX).to_csv(index=False, header=False), "an adjacency matrix"),
         (pd.DataFrame(MATRIX).to_csv(), "an adjacency matrix"),
         ("0 1 1\n1 0 1\n1 1 0\n", "an adjacency matrix"),
-        ("#DIV/0!,1\n1,2\n2,3\n", "a spreadsheet's error"),
-        ("source,target\n1,2\n#N/A,3\n", "a spreadsheet's error"),
+        ("#DIV/0!,1\n1,2\n2,3\n", "--drop-bad-rows"),
+        ("source,target\n1,2\n#N/A,3\n", "--drop-bad-rows"),
         ("person,friend\nann,bob\nbob,cy\n", "could be a header"),
-        ("Ann,bob\nbob,ann\n", "'Ann' and 'ann' could be one node or two.*--nodes"),
+        ("Ann,bob\nbob,ann\n", "'ann' and 'Ann' could be one node or two"),
         ("1,2.0\n2,1.0\n1,3.0\n", "could be one node or two"),
         ("1,100000\n1e+05,1\n", "could be one node or two"),
         (lines("{},{}") + "21,inf\n20,24\n", "stands among numbers"),
         ("a,b\nb,a # back\n", "could be one node or two"),
-        ("a,b\nb,c\n#a,c\n", "'#a' could be an id, or start a comment"),
+        ("a,b\nb,c\n#a,c\n", "'#a' could start a comment"),
         (lines("{},{}") + "20,NA\n21,24\n", "'NA' stands among numbers"),
         (lines("{} {}") + "Total 7\n", "'Total' stands among numbers"),
-        ("from,to\na,b\nfrom,to\nb,c\n", "row 3: the header is repeated"),
-        ("1 2 0,5\n2 3 1,5\n3 1 2,5\n", "decimal comma"),
-        ("userId,movieId,rating\n1,1,4.0\n1,3,4.5\n2,1,3.0\n2,5,1\n", "one node or two.*% bip"),
+        ("from,to\na,b\nfrom,to\nb,c\n", "row 3.*the header is repeated"),
+        ("userId,movieId,rating\n1,1,4.0\n1,3,4.5\n2,1,3.0\n2,5,1\n", "one node or two.*--sides 2"),
         ("year,author,paper\n2020,a,b\n2021,b,c\n", "cannot tell which columns"),
         ("a b -1\nb c 1\n", "negative.*--ignore-columns 3"),
-        ("%%MatrixMarket matrix coordinate pattern general\n2 2 1\n1 2\n", "End its name in .mtx"),
     ],
 )
 def test_unclear_edge_lists_are_refused(read, text, message):
@@ -202,7 +202,7 @@ def test_matrices(tmp_path, field):
 
 def test_a_matrix_that_is_not_square_has_two_sides(read):
     text = "%%MatrixMarket matrix coordinate real general\n1 2 2\n1 1 1\n1 2 -1\n"
-    with pytest.raises(glt.GltError, match=r"entry \(1, 2\).*negative"):
+    with pytest.raises(glt.GltError, match=r"entry 2.*negative"):
         read(text, "g.mtx.gz")
     found = read(text, "g.mtx.gz", ignore_columns="weight")
     assert set(found) == {("row:1", "column:1"), ("row:1", "column:2")}
@@ -226,7 +226,7 @@ def test_the_npz_of_shchur_et_al(tmp_path):
     assert data.x.equal(torch.eye(6) / 2) and data.y.tolist() == [0, 1] * 3
     assert data.val_mask.nonzero().flatten().tolist() == [2, 3]
     np.savez(tmp_path / "g.npz", **arrays | {"attr_indices": np.arange(6) + 9})
-    with pytest.raises(glt.GltError, match="no whole sparse matrix"):
+    with pytest.raises(glt.GltError, match="as a sparse matrix"):
         load_dataset(tmp_path / "g.npz")
 
 

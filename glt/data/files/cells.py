@@ -1,17 +1,22 @@
 """What a cell's text stands for: a number, yes or no, nothing, or a category."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
 
-from glt.data.files.layout import NUMBER
-from glt.data.files.table import Column, Table
+from glt.data.files.table import Column
 
 LARGEST_FLOAT = float(np.finfo(np.float32).max)
+NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,'’\s])\d{3}(\1\d{3})*((?!\1)[.,]\d+)?")
+WHOLE_AS_FLOAT = re.compile(
+    r"-?\d{1,15}[.,]0+|\d(\.\d+)?e\+\d\d"
+)  # as pandas and R may write an id
 MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+SAY_THE_MARK = "Say what marks the decimals: --decimal point or --decimal comma."
 TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1) | dict.fromkeys(("false", "f", "no", "n"), 0)
 MISSING = {
     *("", "na", "n/a", "n.a.", "nan", "null", "none", "nil", "<na>", "#n/a", "#na", "\\n"),
@@ -46,15 +51,24 @@ def truth_values(texts: list[str]) -> list[int] | None:
     return [TRUTH[word] for word in words]
 
 
-def check_spelling(column: Column, texts: list[str], kind: str) -> None:
-    """`Cat` beside `cat`, or `1` beside `1.0`, may be one thing or two."""
-    spellings: dict[str, str] = {}
+def loosely(text: str) -> str:
+    """The same for `Cat` and `cat`, or for `1` and `1.0`."""
+    if text.isascii() and text.isdecimal():
+        return text
+    plain = " ".join(normalize("NFKC", text).casefold().split())
+    plain = re.sub(r" # \D.*", "", plain).rstrip(".,;")  # a comment at the end of a line
+    return f"{float(plain.replace(',', '.')):.0f}" if WHOLE_AS_FLOAT.fullmatch(plain) else plain
+
+
+def alike(texts: list[str], kind: str) -> tuple[str, str] | None:
+    """A text that may be another's misspelling, and what to say of it."""
+    first_of: dict[str, str] = {}
     for text in texts:
-        plain = " ".join(normalize("NFKC", text).casefold().split()).rstrip(".,;")
-        other = spellings.setdefault(re.sub(r"^(-?\d+)[.,]0+$", r"\1", plain), text)
-        if normalize("NFC", other) != normalize("NFC", text):
+        other = first_of.setdefault(loosely(text), text)
+        if other != text and normalize("NFC", other) != normalize("NFC", text):
             problem = f"'{text}' and '{other}' could be one {kind} or two."
-            raise column.error(text, f"{problem} Spell them alike, or clearly apart.")
+            return text, f"{problem} If one, add --spelling loose; if two, --spelling exact."
+    return None
 
 
 def as_floats(texts: list[str]) -> NDArray[np.float64] | None:
@@ -69,47 +83,46 @@ def as_floats(texts: list[str]) -> NDArray[np.float64] | None:
 
 
 class Numbers:
-    """Reads a table's columns of numbers. One file has one decimal mark."""
+    """Reads columns of numbers. One file has one decimal mark, which `decimal` may name."""
 
-    def __init__(self, table: Table) -> None:
-        self.first_use: dict[str, tuple[Column, str]] = {}
-        # The usual mark needs no proof. The other needs a cell that cannot mean thousands.
-        self.proven = {"," if table.separator == ";" else "."}
+    def __init__(self, decimal: str | None) -> None:
+        self.mark = {"point": ".", "comma": ","}.get(decimal or "")
+        self.first_use: dict[tuple[str, str], tuple[Column, str]] = {}  # by file and mark
+        self.proven: set[tuple[str, str]] = set()
 
-    def read(self, column: Column, missing: Iterable[str] = ()) -> NDArray[np.float64]:
-        """A value for each row, with NaN for the `missing` texts."""
-        gaps = set(missing)
-        texts = ["0" if text in gaps else text for text in column.texts] if gaps else column.texts
-        if (values := as_floats(texts)) is None:
-            text = next(text for text in texts if as_floats([text]) is None)
-            found = f"'{text}' is not a finite number" if text else "the cell is empty"
-            raise column.error(
-                text,
-                f"{found}. Write a plain number, with no unit or thousands separator, or leave "
-                f"the column out with --ignore-columns {column.name}.",
-            )
-        joined = "".join(texts)
+    def read(
+        self, column: Column, is_gap: Callable[[str], bool] = lambda _: False
+    ) -> NDArray[np.float64]:
+        """A value for each row, with NaN in a gap."""
+        if column.is_numeric:
+            values = column.cells.to_numpy(float, copy=True, na_value=np.nan)
+            if not (abs(values) > LARGEST_FLOAT).any():
+                return values
+        texts, gaps = column.texts, []
+        if self.mark:
+            others = re.compile(rf"[^\d+\-{self.mark}]")
+            texts = [others.sub("", t) if GROUPED.fullmatch(t) else t for t in texts]
+        if (found := as_floats(texts)) is None:
+            gaps = list(map(is_gap, texts))
+            texts = ["0" if gap else text for text, gap in zip(texts, gaps, strict=True)]
+            if (found := as_floats(texts)) is None:
+                text = next(text for text in texts if as_floats([text]) is None)
+                cure = f"Leave the column out with --ignore-columns {column.name}."
+                cure = SAY_THE_MARK if GROUPED.fullmatch(text) else cure
+                raise column.error(text, f"'{text}' is not a plain, finite number. {cure}")
+        joined = "" if self.mark else "".join(texts)
         for mark in (mark for mark in ".," if mark in joined):
-            self.first_use.setdefault(mark, (column, next(t for t in texts if mark in t)))
-            if any(mark in text and not MAYBE_THOUSANDS.fullmatch(text) for text in texts):
-                self.proven.add(mark)
-        if gaps:
-            values[[text in gaps for text in column.texts]] = np.nan
-        return column.spread(values)
+            marked = [text for text in texts if mark in text]
+            self.first_use.setdefault((column.origin, mark), (column, marked[0]))
+            # The usual mark needs no proof. The other needs a cell that cannot mean thousands.
+            if mark == column.decimal or not all(map(MAYBE_THOUSANDS.fullmatch, marked)):
+                self.proven.add((column.origin, mark))
+        found[gaps] = np.nan
+        return column.spread(found)
 
     def check_marks(self) -> None:
         """After the last column: is it clear what the points and commas meant?"""
-        if len(self.first_use) == 2:
-            (column, text), (other_column, other) = self.first_use[","], self.first_use["."]
-            raise column.error(
-                text,
-                f"'{text}' and '{other}' (column '{other_column.name}') use different marks. "
-                "Use one decimal mark, and no thousands separator.",
-            )
-        for mark in self.first_use.keys() - self.proven:
-            column, text = self.first_use[mark]
-            raise column.error(
-                text,
-                f"in '{text}', '{mark}' could mark decimals or thousands. "
-                "Remove thousands separators, or write a fourth decimal.",
-            )
+        for (origin, mark), (column, text) in self.first_use.items():
+            if (origin, mark) not in self.proven or mark == "," and (origin, ".") in self.first_use:
+                problem = f"in '{text}', '{mark}' could mark decimals or thousands."
+                raise column.error(text, f"{problem} {SAY_THE_MARK}")

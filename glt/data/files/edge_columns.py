@@ -1,12 +1,14 @@
 """Which columns of an edge table are the two ends and the weight."""
 
 import re
-from typing import NamedTuple
+from itertools import combinations
 
 import numpy as np
 
 from glt.data.files.cells import as_floats
-from glt.data.files.table import Table
+from glt.data.files.request import Request, listed_names
+from glt.data.files.table import Column, Table
+from glt.data.files.times import holds_timestamps
 from glt.errors import GltError
 
 _ID = "(node|vertex)?(id|idx|index|name)?"
@@ -15,21 +17,12 @@ TARGET = re.compile(
     rf"{_ID}(target|tgt|dst|dest|destination|to|end|tail){_ID}|(node|id|vertex)(id)?[2b]|v"
 )
 WEIGHT = re.compile(r"(edge)?weights?|w")
-ROW_NUMBER = re.compile(r"|(edge|row)?(id|index|idx|no|number)?|[xn]")
+ROW_NUMBER = re.compile(r"(edge|row)?(id|index|idx|no|number)?|[xn]")
 # Words that make the two columns two roles of the same nodes, as in user,friend.
 ROLE = re.compile(
     "friend|follow|neighbo|parent|child|sender|receiver|recipient|caller|callee|citing|cited|"
     "partner|contact|origin|source|target|^from|^to$|left|right|first|second|^.$"
 )
-EARLIEST_TIME = 1e8  # seconds since 1970
-NAME_THEM = "Add a header that names the two columns of node ids source and target."
-
-
-class EdgeColumns(NamedTuple):
-    source: int
-    target: int
-    weight: int | None
-    others: list[int]
 
 
 def names_the_ends(cells: list[str]) -> int:
@@ -38,37 +31,71 @@ def names_the_ends(cells: list[str]) -> int:
     return found + ({"source", "target"} <= {*names})
 
 
-def find_columns(table: Table, ignored: set[int], two_sided: bool) -> EdgeColumns:
-    names = {i: _plain(name) for i, name in enumerate(table.names) if i not in ignored}
-    weight = _named(table, names, WEIGHT, "weight")
-    if names_the_ends(list(names.values())):
-        ends = [_named(table, names, SOURCE, "source"), _named(table, names, TARGET, "target")]
-        source, target = (end or 0 for end in ends)
-        others = [i for i in names if names[i] and i not in (source, target, weight)]
-        return EdgeColumns(source, target, weight, others)
-
-    used = [i for i in names if i != weight and (names[i] or (table.cells[:, i] != "").any())]
-    if any(table.names) and len(used) > 2:
-        first = used[0]
-        if not table.names[first] or (ROW_NUMBER.fullmatch(names[first]) and _counts(table, first)):
-            used.pop(0)
-        elif _counts(table, first) and len(table.cells) > 3 and not two_sided:
-            raise _maybe_row_numbers(table)
+def find_ends(table: Table, used: list[Column], request: Request) -> list[Column]:
+    """The source, the target, and the weight if --edge-columns names that too."""
+    if names := listed_names(request.reading.edge_columns):
+        ends = [column for name in names if (column := table.find(name))]
+        if not 2 <= len({*ends}) == len(names) <= 3:
+            raise _unclear(table, used, f"--edge-columns {','.join(names)} does not fit it")
+        return ends
+    if names_the_ends([column.heading for column in used]):
+        ends = [*named(used, SOURCE, "source"), *named(used, TARGET, "target")]
+        if len(ends) > 2:
+            raise _unclear(table, used, "several columns could be the ends")
+        return ends
+    used = [c for c in used if c not in named(used, WEIGHT, "weight")]
     if len(used) < 2:
-        raise table.error(0, None, "expected two node ids. Separate them by a comma or a space.")
-    source, target, *others = used
-    if others:
-        _check_is_a_list(table, used)
-    if len({_stem(table.names[i]) for i in used}) == 1:  # no names, or V1, V2, V3
-        return _by_position(table, used, weight)
-    if not (two_sided or _same_kind(table.names[source], table.names[target])):
-        _check_one_sided(table, source, target)
-        if others:
+        raise GltError(f"{table.origin} has no two columns of node ids, as a table of edges has.")
+    if len(used) > 2 and (first := used[0]).heading and _counts(first):
+        if not ROW_NUMBER.fullmatch(_plain(first.heading)):
+            raise _unclear(table, used[1:], "the first column could be row numbers, or ids")
+        used = used[1:]
+    if len(used) > 2:
+        _check_first_two(table, used, request)
+    return used[:2]
+
+
+def _check_first_two(table: Table, used: list[Column], request: Request) -> None:
+    source, target, third = used[:3]
+    by_position = len({_stem(column.heading) for column in used}) == 1  # or V1, V2, V3
+    if _shared(source, third) > max(5, 2 * _shared(source, target)):
+        raise _unclear(table, used, "the first and third columns could be the ends")
+    if not by_position:
+        if not (request.reading.sides or of_one_kind(source, target) or _shared(source, target)):
+            raise _unclear(table, used, "cannot tell which columns are the ids")
+    elif _counts(source) and len(table) > 3 and all(map(str.isdecimal, third.texts)):
+        raise _unclear(table, used[1:], "the first column could be row numbers, or ids")
+    elif len(rest := used[2 : len(used) - holds_timestamps(used[-1])]) > 1 or (
+        rest and as_floats(third.texts) is None
+    ):
+        raise _unclear(table, used, f"cannot tell which of {len(used)} columns are the ids")
+
+
+def find_weight(used: list[Column], ends: list[Column], others: list[Column]) -> Column | None:
+    """By name, or with no names the one column of numbers after the ends, as SNAP has it."""
+    if found := ends[2:] or named(others, WEIGHT, "weight"):
+        if len(found) > 1:
             raise GltError(
-                f"{table.path}: cannot tell which columns are the ids. {NAME_THEM} If it is a "
-                "table of nodes, give it as --nodes, beside the file of edges."
+                f"{found[0].origin}: two columns could be the weight. Name it, as in "
+                f"--edge-columns {ends[0].name},{ends[1].name},{found[0].name}."
             )
-    return EdgeColumns(source, target, weight, others)
+        return found[0]
+    after = [c for c in used[max(map(used.index, ends)) + 1 :] if c in others]
+    after = [c for c in after if _stem(c.heading) == _stem(ends[0].heading)]
+    after = after[: len(after) - holds_timestamps(after[-1])] if after else []
+    return after[0] if len(after) == 1 and as_floats(after[0].texts[:100]) is not None else None
+
+
+def named(columns: list[Column], word: re.Pattern[str], usual: str) -> list[Column]:
+    exact = [column for column in columns if _plain(column.heading) == usual]
+    return exact or [column for column in columns if word.fullmatch(_plain(column.heading))]
+
+
+def of_one_kind(source: Column, target: Column) -> bool:
+    """Do the names say that both columns hold the same nodes?"""
+    names = [source.heading, target.heading]
+    is_role = any(ROLE.search(_plain(name)) for name in names) or names_the_ends(names)
+    return all(names) and bool(is_role or _stem(names[0]) == _stem(names[1]))
 
 
 def _plain(name: str) -> str:
@@ -80,81 +107,19 @@ def _stem(name: str) -> str:
     return _plain(re.sub(r"\d+|(?<=[a-z])[AB]$|[\W_][abABxyij]$", "", name))
 
 
-def _same_kind(name: str, other: str) -> bool:
-    return _stem(name) == _stem(other) or any(ROLE.search(_plain(n)) for n in (name, other))
+def _shared(a: Column, b: Column) -> int:
+    return len({*a.texts}.intersection(b.texts))
 
 
-def _named(table: Table, names: dict[int, str], word: re.Pattern[str], usual: str) -> int | None:
-    found = [i for i in names if names[i] == usual]
-    found = found or [i for i in names if word.fullmatch(names[i])]
-    if len(found) > 1:
-        raise GltError(
-            f"{table.path}: the columns {' and '.join(map(table.called, found))} could each be the "
-            f"{usual}. Call only one of them {usual}."
-        )
-    return found[0] if found else None
-
-
-def _counts(table: Table, column: int) -> bool:
+def _counts(column: Column) -> bool:
     """Does this column number the rows, from 0 or 1?"""
-    values = as_floats(table.cells[:, column].tolist())
+    values = as_floats(column.texts) if len(column.texts) == len(column.cells) > 1 else None
     return values is not None and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
-def _maybe_row_numbers(table: Table) -> GltError:
-    return GltError(f"{table.path}: the first column could be row numbers, or ids. {NAME_THEM}")
-
-
-def _check_is_a_list(table: Table, used: list[int]) -> None:
-    rows = len(table.cells)
-    if rows not in (2, len(used), len(used) - 1):
-        return
-    values = as_floats(table.cells[:, used].ravel().tolist())
-    if rows == 2 and (len(used) > 4 or (values is not None and (values % 1 == 0).all())):
-        shape = "an edge_index, with a row of sources and a row of targets. Save its transpose"
-    elif rows == len(used) and values is not None and (rows > 3 or not values[::4].any()):
-        shape = "an adjacency matrix. Save it with scipy.io.mmwrite, or list an edge on each line"
-    else:
-        return
-    raise GltError(f"{table.path} looks like {shape}. If each row is an edge, {NAME_THEM.lower()}")
-
-
-def _by_position(table: Table, used: list[int], weight: int | None) -> EdgeColumns:
-    """Two ids, then perhaps a weight, then perhaps a time, as SNAP and KONECT have them."""
-    source, target, *rest = used
-    texts = [[cell.strip("{}") or "x" for cell in table.column(i).texts] for i in rest]
-    if len(rest) == 1 and table.cells[0, rest[0]].startswith("{"):
-        return EdgeColumns(source, target, rest[0], [])
-    values = [as_floats(each) for each in texts]
-    times = (
-        rest[-1:] if rest and values[-1] is not None and values[-1].min() > EARLIEST_TIME else []
+def _unclear(table: Table, likely: list[Column], problem: str) -> GltError:
+    pair = max(combinations(likely[:5], 2), key=lambda pair: _shared(*pair), default=())
+    return GltError(
+        f"{table.origin}: {problem}. Name the two columns of node ids, as in --edge-columns "
+        f"{','.join(column.name for column in pair)}. A table of nodes goes after --nodes."
     )
-    if len(rest) - len(times) > (weight is None) or any(each is None for each in values):
-        cells = table.cells[:, rest[0]].tolist()
-        odd = (row for row, cell in enumerate(cells) if cell and as_floats([cell]) is None)
-        raise table.error(
-            next(odd, cells.index("") if "" in cells else 0),
-            None,
-            f"cannot tell which of the {len(used)} columns are the two node ids. Put quotes around "
-            f"an id that holds the separator, and give each row the same columns. {NAME_THEM}",
-        )
-    if len(rest) == len(times):
-        return EdgeColumns(source, target, weight, times)
-    could_be_ids = len(texts[0]) > 1 and all(map(str.isdecimal, texts[0]))
-    if could_be_ids and _counts(table, source):
-        raise _maybe_row_numbers(table)
-    return EdgeColumns(source, target, rest[0], times)
-
-
-def _check_one_sided(table: Table, source: int, target: int) -> None:
-    """Under names such as userId and movieId, the same number may be two different nodes."""
-    left, right = ({*table.column(i).texts} for i in (source, target))
-    shared = [text for text in left & right if text.isdecimal()]
-    loops = (table.cells[:, source] == table.cells[:, target]).any()
-    if shared and (left != right or loops):
-        node, names = min(shared, key=int), (table.names[source], table.names[target])
-        raise GltError(
-            f"{table.path}: {names[0]} {node} and {names[1]} {node} could be one node or two. If "
-            "one, call the columns source and target. If the graph has two sides that count "
-            "separately, add a first line that says: % bip"
-        )

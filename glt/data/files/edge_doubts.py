@@ -1,137 +1,112 @@
-"""Rows of an edge table that may be no edges, and ids that may be no nodes."""
-
-import re
-from collections import Counter
-from collections.abc import Collection
-from unicodedata import normalize
+"""Readings of an edge table that would give a wrong graph in silence, and are asked about."""
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
-from glt.data.files.cells import is_missing
-from glt.data.files.layout import COMMENT_MARKS, NUMBER
-from glt.data.files.table import Table
+from glt.data.files.cells import NUMBER, as_floats, is_missing
+from glt.data.files.edge_columns import names_the_ends, of_one_kind
+from glt.data.files.table import Column, Table
 from glt.errors import GltError
 
-WHOLE_AS_FLOAT = re.compile(r"\d{1,15}\.0+|\d(\.\d+)?e\+\d\d")  # as pandas and R may write an id
-SPREADSHEET_ERROR = re.compile(r"#(N/A|NAME\?|[A-Z/0]+!)")
-ADD_HEADER = "If it is an edge, add the header source,target above it. Otherwise remove it."
-LIST_NODES = "list the nodes in a table under the header id, and pass it with --nodes."
 
-
-def without_comments(table: Table, nodes: Collection[str] | None) -> Table:
-    """A line such as `#tea,ann` has the shape of an edge, and starts like a comment."""
-    if not table.maybe_comments:
-        return table
-    marked = {row: (table.cells[row].tolist() * 2)[:2] for row in table.maybe_comments}
-    if rows := [row for row, (first, _) in marked.items() if SPREADSHEET_ERROR.fullmatch(first)]:
-        row = rows[0]
-        raise table.error(row, None, f"'{marked[row][0]}' is a spreadsheet's error. Correct it.")
-    spaced = {row for row, (first, _) in marked.items() if re.match(r"[#%]+(\s|$)", first)}
-    if nodes is None and len(spaced) == len(marked):
-        return table.without(list(spaced))
-
-    plain = table.without(list(marked))
-    known = {*plain.cells[:, :2].ravel().tolist()} if nodes is None else nodes
-    numbered = len(known) > 0 and all(map(str.isdecimal, known))
-    mentions = Counter(cell for row in marked.keys() - spaced for cell in marked[row])
-    targets = {second for _, second in marked.values()}
-    some_ids_are_marked = any(text.startswith(COMMENT_MARKS) for text in known) or any(
-        second in known for row, (_, second) in marked.items() if row not in spaced
+def check_is_a_list(table: Table, used: list[Column]) -> None:
+    rows = len(table)
+    if len(used) < 3 or rows not in (2, len(used)) or names_the_ends([c.heading for c in used]):
+        return
+    values = as_floats([column.at(row) for column in used for row in range(rows)])
+    if rows == 2 and (len(used) > 4 or (values is not None and (values % 1 == 0).all())):
+        shape, layout = "an edge_index, with a row of sources and a row of targets", "rows"
+    elif rows > 2 and values is not None and (rows > 3 or not values[::4].any()):
+        shape, layout = "an adjacency matrix", "matrix"
+    else:
+        return
+    raise GltError(
+        f"{table.origin} looks like {shape}. If so, add --edge-layout {layout}. If each row is an "
+        "edge, add --edge-layout list."
     )
-    top = plain.places[0] if len(plain.places) and not any(table.names) else 0
 
-    def is_a_comment(row: int, first: str, second: str) -> bool:
-        unmarked, on_top = first.lstrip("#%"), table.places[row] < top
-        if first in known or first in targets:
-            return False
-        if row in spaced or (
-            numbered and (on_top or unmarked.isdecimal() or not second.isdecimal())
-        ):
-            return True
-        if nodes is not None:  # an edge from an unknown node is refused later
-            return unmarked in nodes or not any(cell in nodes for cell in table.cells[row].tolist())
-        if unmarked not in known and (some_ids_are_marked or mentions[first] > 1):
-            return False
-        if unmarked not in known and on_top:
-            return True
-        problem = f"'{first}' could be an id, or start a comment. Put quotes around the id"
-        raise table.error(row, None, f"{problem}, or a space after the mark of a comment.")
 
-    return table.without([row for row, cells in marked.items() if is_a_comment(row, *cells)])
+def check_one_sided(source: Column, target: Column) -> None:
+    """Under names such as userId and movieId, the same number may be two different nodes."""
+    if of_one_kind(source, target):
+        return
+    shared = [text for text in {*source.texts}.intersection(target.texts) if text.isdecimal()]
+    left, right = (as_floats(column.texts) if shared else None for column in (source, target))
+    if left is None or right is None:
+        doubtful = bool(shared and source.heading) and {*source.texts} != {*target.texts}
+    elif source.heading:
+        doubtful = {*left} != {*right} or (source.spread(left) == target.spread(right)).any()
+    else:  # one column counts up by itself, and stops well short of the other
+        few, many = sorted((left, right), key=np.max)
+        upward = source.spread(left) < target.spread(right)
+        is_a_prefix = 5 <= 0.9 * few.max() <= len(few) and few.max() < 0.9 * many.max()
+        doubtful = is_a_prefix and 0 < upward.mean() < 1
+    if doubtful:
+        node = min(shared, key=int)
+        raise GltError(
+            f"{source.origin}: {node} in column '{source.name}' and {node} in column "
+            f"'{target.name}' could be one node or two. If the columns count separately, as users "
+            "and items do, add --sides 2. If they hold the same nodes, add --sides 1."
+        )
+
+
+def comments(table: Table, source: Column, target: Column) -> tuple[set[str], set[str]]:
+    """Of the first cells such as `#tea`, those that start a comment, and those that may."""
+    plain = ~source.among(table.marked)
+    known = {text for end in (source, target) for text in end.spread(end.texts, object)[plain]}
+    marked = {text for text in table.marked if text not in target.texts}
+    errors = {text for text in marked if is_missing(text) or text[-1] in "!?"}  # a spreadsheet's
+    if known and all(map(str.isdecimal, known)):
+        return marked - errors, errors
+    linked = {source.at(row) for row in np.flatnonzero(~plain).tolist() if target.at(row) in known}
+    on_top = {source.at(row) for row in range(0 if table.has_header else plain.argmax())}
+    are_ids = linked or any(text[:1] in "#%" for text in target.texts)
+    doubtful = {text for text in marked if text.lstrip("#%") in known or not are_ids} | errors
+    return (on_top & doubtful) - linked, doubtful
 
 
 def check_first_row(table: Table, ids: list[str], pairs: NDArray[np.int64], listed: bool) -> None:
     """With no header, the first row may be one after all, or may count the nodes and edges."""
-    if any(table.names) or len(pairs) < 2:
+    if table.has_header or not table.separator or len(pairs) < 2:
         return
-    cells, rest = [cell for cell in table.cells[0].tolist() if cell], pairs[1:]
-    first, nodes_below = (
-        [ids[node] for node in pairs[0]],
-        np.count_nonzero(np.bincount(rest.ravel())),
-    )
-    alone = not np.isin(pairs[0], rest).any()
-    whole = all(map(str.isdecimal, first))
-    decimals_below = len(cells) == 3 and "." in table.cells[1, -1] and "." in table.cells[-1, -1]
-    like_pandas = first == ["0", "1"] and (
-        alone or (table.separator == "," and not _joins_0_and_1(ids, pairs))
-    )
-    if like_pandas or (cells == ["0", "1", "2"] and decimals_below):
-        doubt = "could be the column numbers that pandas writes as a header"
-    elif whole and len(rest) > 2 and _counts_the_rest(cells, int(nodes_below), len(rest)):
-        doubt = "could be the numbers of nodes and edges"
-    elif alone and not whole and not listed:
-        doubt = "could be a header, since these ids appear nowhere else"
-    elif all(re.fullmatch(r"\S+\s+\S+\s+\d+", ids[node]) for node in pairs[:9, 0]):
-        doubt = "could be separated by spaces, with a decimal comma"
-        doubt = doubt if table.separator == "," and first[1].isdecimal() else ""
+    cells, rest = [text for column in table.columns if (text := column.at(0))], pairs[1:]
+    alone, whole = not np.isin(pairs[0], rest).any(), all(map(str.isdecimal, cells))
+    decimals_below = len(cells) == 3 and "." in table.columns[-1].at(1)
+    is_0_1 = cells[:2] == ["0", "1"] and (alone or table.separator == ",")
+    if (cells == ["0", "1", "2"] and decimals_below) or (is_0_1 and not _joins_0_1(ids, pairs)):
+        doubt = "the column numbers that pandas writes as a header"
+    elif whole and len(rest) > 2 and _counts_the_rest([*map(int, cells)], rest):
+        doubt = "the numbers of nodes and edges"
+    elif alone and not (listed or all(ids[node].isdecimal() for node in pairs[0])):
+        doubt = "a header, since these ids appear nowhere else"
     else:
-        doubt = ""
-    if doubt:
-        raise table.error(0, None, f"'{table.separator.join(cells)}' {doubt}. {ADD_HEADER}")
+        return
+    problem = f"'{table.separator.join(cells)}' could be {doubt}."
+    raise table.columns[0].error(0, f"{problem} If so, add --header yes; for an edge, --header no.")
 
 
-def _joins_0_and_1(ids: list[str], pairs: NDArray[np.int64]) -> bool:
+def _joins_0_1(ids: list[str], pairs: NDArray[np.int64]) -> bool:
     """Do the other rows show it? They repeat it, or number nodes along the edges from 0."""
     if (np.sort(pairs[1:], axis=1) == (0, 1)).all(axis=1).any():
         return True
-    if not all(map(str.isdecimal, ids)) or (0 not in pairs[1:] and len(pairs) >= len(ids)):
+    if not all(map(str.isdecimal, ids)) or not (pairs[1:] <= (len(pairs) < len(ids))).any():
         return False
     numbers = np.array(ids, dtype=float)
     to_the_next = np.count_nonzero(abs(np.diff(numbers[pairs])) == 1)
     return bool((numbers == np.arange(len(ids))).all() or to_the_next > 0.9 * (len(ids) - 1))
 
 
-def _counts_the_rest(cells: list[str], nodes: int, rows: int) -> bool:
-    a, b, *more = (int(cell) for cell in cells if cell.isdecimal())
-    if a == b and more == [rows]:  # the size line of Matrix Market
-        return True
-    exact = any(n == nodes and 2 * m == rows for n, m in ((a, b), (b, a)))
-    return exact or (a >= nodes and b == rows) or (a, b) == (rows, nodes)
+def _counts_the_rest(numbers: list[int], rest: NDArray[np.int64]) -> bool:
+    (a, b, *more), rows, nodes = numbers, len(rest), len(pd.unique(rest.ravel()))
+    exact = (nodes, rows) in ((a, 2 * b), (b, 2 * a), (b, a))
+    return bool(exact or (a >= nodes and b == rows) or (a == b and more == [rows]))
 
 
-def check_ids(table: Table, ids: list[str], pairs: NDArray[np.int64]) -> None:
-    """With no table of nodes to say which ids exist, a slip would become a node."""
-
-    def error(node: int, problem: str) -> GltError:
-        return table.error(int((pairs == node).any(axis=1).argmax()), None, problem)
-
-    if all(text.isascii() and text.isdecimal() for text in ids):
-        return
-    words = [node for node, text in enumerate(ids) if not NUMBER.fullmatch(text)]
-    if len(ids) > 3 and len(words) <= max(1, len(ids) // 20):
-        mentions = np.bincount(pairs.ravel())
-        for node in words:
-            if is_missing(ids[node]) or (mentions[node] == 1 and ids[node][0] not in "#%"):
-                problem = f"'{ids[node]}' stands among numbers, and may be no node."
-                raise error(node, f"{problem} Correct the row. If it is a node, {LIST_NODES}")
-    spellings: dict[str, str] = {}
-    for node, text in enumerate(ids):
-        plain = " ".join(normalize("NFKC", text).casefold().split())
-        if WHOLE_AS_FLOAT.fullmatch(plain):
-            plain = f"{float(plain):.0f}"
-        other = spellings.setdefault(plain, text)
-        uncommented = plain.partition(" # ")[0]
-        if other != text or (other := spellings.get(uncommented, text)) != text:
-            problem = f"'{other}' and '{text}' could be one node or two."
-            raise error(node, f"{problem} If one, spell it alike. If two, {LIST_NODES}")
+def stray_words(ids: list[str], pairs: NDArray[np.int64]) -> list[int]:
+    """The ids such as NA and Total among numbers."""
+    words = [n for n, text in enumerate(ids) if not (text.isdecimal() or NUMBER.fullmatch(text))]
+    if len(ids) <= 3 or len(words) > max(1, len(ids) // 20):
+        return []
+    mentions = np.bincount(pairs.ravel())
+    return [node for node in words if is_missing(ids[node]) or mentions[node] == 1]

@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from glt.data.files.cells import NUMBER
+
 SEPARATORS = "\t;,|"  # a comma comes after the semicolon, since it may be a decimal mark
 SPACES = " "
 COMMENT_MARKS = ("#", "%")
 SAMPLE = 100  # lines, besides comments, that decide the layout
-NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 Recogniser = Callable[[list[str]], int]  # how many of the names it looks for are in these cells
 
@@ -22,18 +23,18 @@ class Layout(NamedTuple):
 
 
 def split(line: str, separator: str) -> list[str]:
-    """A line's cells, not yet trimmed. An unclosed quote leaves a line break in the last."""
+    """A line's cells, not yet trimmed."""
     if '"' not in line:
         return line.split(None if separator == SPACES else separator)
     line = line.replace("\t", " ").strip() if separator == SPACES else line
-    return next(csv.reader([line + "\n"], delimiter=separator, skipinitialspace=True))
+    return next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
 
 
-def find_layout(lines: list[str], recognise: Recogniser) -> Layout:
+def find_layout(lines: list[str], recognise: Recogniser, header: str | None) -> Layout:
     """A header with the expected names settles it. Otherwise the rows have to."""
     plain = [i for i, line in enumerate(lines) if not line.lstrip().startswith(COMMENT_MARKS)]
-    plain = [i for i in plain if lines[i].strip(SEPARATORS + SPACES)] or list(range(len(lines)))
-    plain = plain[:SAMPLE]
+    plain = [i for i in plain if lines[i].strip(SEPARATORS + SPACES)]
+    plain = (plain or [i for i, line in enumerate(lines) if line.strip()])[:SAMPLE]
     usual = _usual_separator([lines[i] for i in plain])
     rows = {i: _cells(lines[i], usual) for i in plain}
     width = Counter(map(len, reversed(rows.values()))).most_common(1)[0][0] if rows else 0
@@ -44,14 +45,19 @@ def find_layout(lines: list[str], recognise: Recogniser) -> Layout:
         forms = (_cells(text, usual) for text in (lines[i], lines[i].lstrip("#% ")))
         headers += [(i, usual, names) for names in forms if len(names) == width]
     place, separator, names = max(headers, key=lambda h: recognise(h[2]), default=(0, usual, []))
-    if not (recognise(names) and _can_be_header(place, names, rows)):
+    first = next((i for i, cells in rows.items() if len(cells) > 1), 0)
+    if header == "no":
+        separator, place, names = usual, first - 1, []
+    elif header and not recognise(names):
+        separator, place, names = usual, first, rows[first] * (len(rows[first]) == width)
+    elif not (header or recognise(names) and _can_be_header(place, names, rows)):
         separator, (place, names) = usual, _unknown_header(rows, width)
 
     below = [lines[i] for i in plain if i > place]
     row_names = {line.split(separator)[0] for line in below if re.match(r'"\d+"', line)}
     if names and len(names) == width - 1 and len(row_names) == len(below):
         names = ["", *names]  # R gives its row numbers no cell in the header
-    return Layout(separator, names or [""] * width, place + 1)
+    return Layout(separator, names or [""] * max(width, 1), place + 1)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -62,7 +68,9 @@ def _usual_separator(lines: list[str]) -> str:
     """The one that splits most of the lines, or else spaces."""
     splits = {s: sum(sum(map(bool, _cells(line, s))) > 1 for line in lines) for s in SEPARATORS}
     best = max(splits, key=splits.__getitem__)
-    return best if 2 * splits[best] > len(lines) else SPACES
+    mixed = best == "\t" and splits[best] < len(lines) and {len(t.split()) for t in lines} == {2}
+    decimal_commas = all(re.fullmatch(r"[^\s,]+ +[^\s,]+ +\d+(,\d+)?\s*", line) for line in lines)
+    return best if 2 * splits[best] > len(lines) and not (mixed or decimal_commas) else SPACES
 
 
 def _can_be_header(place: int, names: list[str], rows: dict[int, list[str]]) -> bool:

@@ -1,99 +1,65 @@
-"""GraphML and GML, through networkx. Attributes become tables, and are read as columns are."""
+"""GraphML, GML and GEXF, through networkx. Attributes become the columns of two tables."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import networkx as nx
-import numpy as np
-import torch
+import pandas as pd
 
-from glt.data.files.cells import Numbers
 from glt.data.files.edge_columns import WEIGHT
-from glt.data.files.edges import Edges
-from glt.data.files.node_table import NodeTable
-from glt.data.files.request import Request
-from glt.data.files.split_columns import CURE
+from glt.data.files.formats import reading_as
+from glt.data.files.graph import Tables
+from glt.data.files.request import Request, listed_names
 from glt.data.files.table import Table
-from glt.data.files.text import OPENERS
+from glt.data.files.text import OPENERS, read_text
 from glt.data.splits import hints_at_a_split
 from glt.data.tensors import check_limit
 from glt.errors import GltError
 
 
-def read_markup(path: Path, gml: bool, request: Request) -> tuple[NodeTable, Edges]:
-    graph = _parse(path, gml)
-    for key in graph.graph if request.for_training else ():
+def read_markup(path: Path, suffix: str, request: Request) -> Tables:
+    graph, reading = _parse(path, suffix, request), request.reading
+    request.found |= {*listed_names(reading.ignore_columns)} & {*graph.graph}
+    for key in {*graph.graph} - request.found if request.for_training else ():
         if hints_at_a_split(key):
-            raise GltError(f"{path}: the graph's attribute {key} looks like a split. {CURE}.")
+            raise GltError(
+                f"{path}: the graph's attribute {key} looks like a split, which is read only from "
+                f"the nodes' attributes. For a drawn split, add --ignore-columns {key}."
+            )
+    keys, default = pd.Index(map(str, graph), name="node"), graph.graph.get("node_default", {})
+    nodes = pd.DataFrame([_flat(default | own) for own in graph.nodes.values()], keys, dtype=object)
+    ids = keys.to_series()
+    names_the_nodes = suffix == ".gml" and (reading.label_column or "").lower() != "label"
+    if names_the_nodes and "label" in nodes and nodes["label"].nunique() == len(nodes):
+        ids = nodes.pop("label")
+    if chosen := [name for name in nodes if name.lower() == (reading.id_column or "").lower()]:
+        ids = nodes.pop(chosen[0])
+        request.found.add(reading.id_column or "")
+    nodes = nodes.drop(columns="id", errors="ignore")  # igraph's copy of the key
+    nodes.insert(0, "id", ids)
 
-    keys, default = [str(node) for node in graph], graph.graph.get("node_default", {})
-    rows = [_flat(default | attributes) for attributes in graph.nodes.values()]
-    labels = {row.get("label", "") for row in rows}
-    chosen = (request.reading.label_column or "").lower() == "label"
-    if gml and len(labels - {""}) == len(rows) and not chosen:  # GML's labels name the nodes
-        keys = [row.pop("label") for row in rows]
-    table = _table(path, "node", keys, rows)
-    id_place = table.find(request.reading.id_column or "1")
-    if id_place is None:
-        raise GltError(f"{path}: the nodes have no attribute '{request.reading.id_column}'.")
-    if (own_id := table.find("id")) not in (None, id_place):  # igraph's copy of the key
-        table.names[own_id], table.cells[:, own_id] = "", ""
-    nodes = NodeTable(table, id_place)
-    return nodes, _edges(path, graph, nodes.ids, request)
+    id_of, listed = dict(zip(graph, ids, strict=True)), list(graph.edges(data=True))
+    ends = pd.DataFrame([(id_of[u], id_of[v]) for u, v, _ in listed], columns=["source", "target"])
+    own = pd.DataFrame([_flat(graph.graph.get("edge_default", {}) | more) for *_, more in listed])
+    # An edge without a weight has 1, as in networkx and Gephi.
+    own = own.fillna({name: 1 for name in own if WEIGHT.fullmatch(name.lower().replace("_", ""))})
+    edges = pd.concat([ends, own.drop(columns="id", errors="ignore")], axis=1)
+    edges.index = pd.Index([f"{id_of[u]} - {id_of[v]}" for u, v, _ in listed], name="edge")
+    return Tables(Table.of(edges, path, "edges:"), Table.of(nodes, path), not graph.is_directed())
 
 
-def _parse(path: Path, gml: bool) -> Any:
+def _parse(path: Path, suffix: str, request: Request) -> Any:
     check_limit(path, "bytes", path.stat().st_size)
-    try:
+    with reading_as(suffix[1:].upper(), path):
+        if suffix == ".gml":  # as a multigraph, since networkx refuses a repeated pair otherwise
+            text = re.sub(r"\bmultigraph\s+[01]", "", read_text(path, request.reading.encoding))
+            return nx.parse_gml(re.sub(r"graph\s*\[", "graph [ multigraph 1 ", text, count=1), None)
         with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            if gml:
-                return nx.parse_gml(file.read().decode("utf-8-sig"), label=None)
-            return nx.read_graphml(file)
-    except Exception as error:  # networkx and its parsers share no base class
-        kind = "GML" if gml else "GraphML"
-        raise GltError(f"Cannot read {path} as {kind}: {error}. Correct the file.") from error
+            return (nx.read_gexf if suffix == ".gexf" else nx.read_graphml)(file)
 
 
-def _flat(attributes: Mapping[str, Any]) -> dict[str, str]:
-    """A list gives a column for each entry. A dictionary says how the node is drawn."""
-    cells: dict[str, str] = {}
-    for key, value in attributes.items():
-        if isinstance(value, list | tuple):
-            cells |= {f"{key}_{place}": str(entry) for place, entry in enumerate(value)}
-        elif not isinstance(value, Mapping):
-            cells[key] = str(value).strip()
-    return cells
-
-
-def _table(path: Path, unit: str, keys: list[str], rows: list[dict[str, str]]) -> Table:
-    """The keys, in an unnamed first column, and then the attributes."""
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    check_limit(path, "feature values", len(rows) * len(names))
-    cells = [[key, *(row.get(n, "") for n in names)] for key, row in zip(keys, rows, strict=True)]
-    grid = np.array(cells, object).reshape(len(rows), len(names) + 1)
-    return Table(path, ["", *names], grid, grid[:, 0], unit)
-
-
-def _edges(path: Path, graph: Any, ids: list[str], request: Request) -> Edges:
-    node_of = {key: node for node, key in enumerate(graph)}
-    listed: Iterable[tuple[Any, Any, dict[str, Any]]] = graph.edges(data=True)
-    ends = [(node_of[source], node_of[target]) for source, target, _ in listed]
-    rows = [_flat(graph.graph.get("edge_default", {}) | attributes) for _, _, attributes in listed]
-    table = _table(path, "edge", [f"{ids[u]} - {ids[v]}" for u, v in ends], rows)
-    used = {*range(1, len(table.names))} - request.ignored(table) - {table.find("id")}
-    named = (i for i in sorted(used) if WEIGHT.fullmatch(table.names[i].lower().replace("_", "")))
-    place, weights = next(named, None), None
-    request.leave_out(*(f"the edges' attribute {table.called(i)}" for i in sorted(used - {place})))
-    if place is not None:  # an edge without a weight has 1, as in networkx and Gephi
-        numbers = Numbers(table)
-        weights = torch.from_numpy(numbers.read(table.column(place), [""])).nan_to_num(1)
-        numbers.check_marks()
-    return Edges(
-        ids,
-        torch.tensor(ends, dtype=torch.long).reshape(-1, 2).t(),
-        weights,
-        lambda edge, problem: table.error(edge, place, problem),
-        table.names[place or 0],
-        both_ways=not graph.is_directed(),
-    )
+def _flat(attributes: Mapping[str, Any]) -> dict[str, Any]:
+    """A dictionary says how the node or edge is drawn."""
+    return {key: value for key, value in attributes.items() if not isinstance(value, Mapping)}

@@ -1,124 +1,156 @@
 """A path's reader, by what the path is and how its name ends."""
 
 import os
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from unicodedata import normalize
+from typing import Any
 
-import torch
+import pandas as pd
 from torch_geometric.data import Data
 
 from glt.data.build import Unchecked
-from glt.data.files.edge_table import read_edge_table
-from glt.data.files.edges import Edges, arcs_of
-from glt.data.files.matrices import holds_a_matrix, read_matrix_market, read_sparse_npz
-from glt.data.files.node_table import NodeTable, read_node_table
-from glt.data.files.request import Request
-from glt.data.files.split_columns import stem_and_suffix
-from glt.data.given_links import from_listed_edges
-from glt.data.named import table_in
+from glt.data.files import matrices
+from glt.data.files.edge_columns import names_the_ends
+from glt.data.files.formats import read_table, reading_as, unpacked
+from glt.data.files.graph import Tables, graph_of
+from glt.data.files.request import EDGE_OPTIONS, FILE_OPTIONS, Request, listed_names
+from glt.data.files.split_columns import ID_NAMES, splits_beside
+from glt.data.files.text import stem_and_suffix
+from glt.data.labels import Spelling
+from glt.data.named import table_in, tu_prefix
+from glt.data.published import read_tu
 from glt.data.tensor_files import npz_names, read_npz, read_pt
 from glt.errors import GltError
 
-COLUMN_OPTIONS = ("id_column", "label_column")
-TABLE_OPTIONS = ("nodes", *COLUMN_OPTIONS, "ignore_columns")
+
+def read_tables(source: Path | pd.DataFrame, request: Request) -> Unchecked:
+    with ExitStack() as stack:
+
+        def opened(given: Any) -> Any:
+            if isinstance(given, pd.DataFrame):
+                return given
+            path = Path(os.path.expanduser(given))
+            path = stack.enter_context(unpacked(path, request.reading.encoding))
+            if not os.path.exists(path):
+                raise GltError(f"There is no file {path}. Check the path.")
+            return path
+
+        edges, nodes = opened(source), list(map(opened, request.reading.nodes or ()))
+        if isinstance(edges, Path) and edges.is_dir():
+            raw = _read_folder(edges, nodes, request, opened)
+        else:
+            raw = _read_file(edges, nodes, request)
+        if (
+            request.needs_labels
+            and isinstance(raw.data, Data)
+            and raw.node_ids
+            and "y" not in raw.data
+        ):
+            raise GltError(
+                f"Cannot train on {raw.origin}: it has edges, but no labels. Give a table of nodes "
+                "with --nodes (nodes=), or predict the edges themselves with --task links."
+            )
+        request.check_all_were_found(raw.origin)
+    name = "data"
+    if isinstance(source, Path):
+        name = source.resolve().name if source.is_dir() else stem_and_suffix(source)[0]
+    return raw._replace(name=raw.name or name, left_out=request.left_out)
 
 
-def read_path(path: Path, request: Request) -> Unchecked:
-    if path.is_dir():
-        raw = _read_folder(path, request)
-    elif path.suffix.lower() in (".npz", ".pt", ".pth"):
-        raw = _read_arrays(path, request)
-    else:
-        nodes = None if request.reading.nodes is None else _existing_file(request.reading.nodes)
-        raw = _read_graph(stem_and_suffix(path)[0], path, nodes, request)
-    request.check_all_were_found(raw.origin)
-    return raw
-
-
-def _existing_file(text: str) -> Path:
-    path = Path(os.path.expanduser(text))
-    if not os.path.isfile(path):
-        raise GltError(f"There is no file {path}. Check the path after --nodes.")
-    return path
-
-
-def _read_folder(folder: Path, request: Request) -> Unchecked:
-    request.refuse(f"the folder {folder}", "nodes")
-    nodes, edges = table_in(folder, "nodes"), table_in(folder, "edges")
-    if nodes is None or edges is None:
+def _read_folder(folder: Path, more: list[Any], request: Request, opened: Any) -> Unchecked:
+    if prefix := tu_prefix(folder):
+        request.refuse(f"the folder {folder}", *FILE_OPTIONS)
+        with reading_as("a TUDataset", folder):
+            return Unchecked(prefix.name, str(folder), read_tu(prefix, with_attributes=True))
+    if not (edges := table_in(folder, "edges")):
+        held = sorted(path for path in folder.glob("[!.]*") if path.is_file())[:6]
         raise GltError(
-            f"{folder} has no {'edges' if nodes else 'nodes'}.csv. A graph's folder holds "
-            "nodes.csv and edges.csv. For files with other names, give the edges' file, and the "
-            "nodes' with --nodes."
+            f"{folder} has no edges.csv. Give the path of the edges, and that of the nodes after "
+            f"--nodes. It holds: {', '.join(map(str, held)) or 'no file'}."
         )
-    return _read_graph(folder.resolve().name, edges, nodes, request)
+    own = [path for stem in ("nodes", "graphs") if (path := table_in(folder, stem))]
+    more = [n for n in more if not (isinstance(n, Path) and any(map(n.samefile, own)))]
+    return _read_file(opened(edges), [*map(opened, own), *more], request)
 
 
-def _read_graph(name: str, path: Path, nodes_path: Path | None, request: Request) -> Unchecked:
-    suffix = stem_and_suffix(path)[1]
-    nodes = read_node_table(nodes_path, request.reading) if nodes_path else None
-    ignored = request.ignored(nodes.table) if nodes else set()
-    if suffix in (".graphml", ".gml"):
+def _read_file(source: Any, nodes: list[Any], request: Request) -> Unchecked:
+    reading, arrays = request.reading, None
+    suffix = stem_and_suffix(source)[1] if isinstance(source, Path) else ""
+    names = npz_names(source) if suffix == ".npz" else []
+    if suffix in (".pt", ".pth") or suffix == ".npz" and not matrices.holds_a_matrix(names):
+        request.refuse(str(source), *FILE_OPTIONS)
+        return _read_tensors(source, request)
+    if suffix in (".graphml", ".gml", ".gexf"):
         from glt.data.files.markup import read_markup  # networkx is slow to import
 
-        own_nodes, edges = read_markup(path, suffix == ".gml", request)
-        if nodes is None:
-            nodes, ignored = own_nodes, request.ignored(own_nodes.table)
-        elif any(own_nodes.table.names):
-            request.refuse(f"{path}, whose nodes have attributes of their own", "nodes")
-    elif suffix == ".mtx":
-        edges = read_matrix_market(path, request)
+        file = read_markup(source, suffix, request)
+    elif suffix == ".mtx" or _starts_as_matrix_market(source):
+        file = matrices.read_matrix_market(source)
+    elif suffix == ".mat":
+        file, arrays = matrices.read_mat(source, request)
+    elif suffix == ".npz":
+        file, arrays = matrices.read_sparse_npz(source, names)
     else:
-        edges = read_edge_table(path, request, nodes.node_of if nodes else None)
+        recognise = partial(_names_edges, _words(reading.edge_columns, reading.time_column))
+        file = Tables(read_table(source, request, recognise, "edges:" * bool(nodes), True))
+    if file.nodes is not None:
+        request.refuse(str(source), *EDGE_OPTIONS)
+    elif reading.edge_layout in ("rows", "matrix"):
+        file = matrices.laid_out(file.edges, request)
+    if arrays is not None and arrays.keys():
+        request.refuse(f"{source}, which has features or labels of its own", "nodes")
+    elif not nodes and (file.nodes is None or not file.nodes.columns[1:]):
+        request.refuse(f"{file.edges.origin} without --nodes", "label_column")
 
-    if nodes is None or (request.for_training and not nodes_path and not any(nodes.table.names)):
-        raw = _without_node_table(name, path, edges, request)
-    else:
-        raw, edges = nodes.graph(name, request, ignored, path), _renumbered(edges, nodes, path)
-    arcs = arcs_of(edges, len(edges.ids), request.reading.directed)
-    raw.data.edge_index, raw.data.edge_weight = arcs
-    if request.of_links and edges.two_sided:
-        raw.data.node_type = torch.isin(torch.arange(len(edges.ids)), edges.pairs[1]).long()
-    if edges.split is not None:
-        raw = raw._replace(data=from_listed_edges(raw.data, edges.pairs, edges.split))
+    wanted = _words(reading.id_column or "id", reading.label_column or "label")
+    tables = [
+        read_table(n, request, partial(_names_nodes, wanted), f"nodes{place + 1}:" * bool(place))
+        for place, n in enumerate(nodes)
+    ]
+    files = [path for path in (*nodes, source) if isinstance(path, Path)]
+    raw = graph_of(file, tables, request, partial(splits_beside, files, request))
+    return raw if arrays is None or nodes else _with_arrays(raw, arrays, suffix, file.two_sided)
+
+
+def _with_arrays(raw: Unchecked, arrays: Data, suffix: str, two_sided: bool) -> Unchecked:
+    if "x" in arrays and len(arrays.x) != (count := raw.data.num_nodes):
+        raise GltError(f"{raw.origin} has {count:,} nodes, but features for {len(arrays.x):,}.")
+    raw.data.update(arrays).num_nodes = None if "x" in arrays else raw.data.num_nodes
+    if suffix == ".npz":
+        return raw._replace(node_ids=raw.node_ids if two_sided else None)
+    if "y" in arrays and arrays.y.dim() == 1:  # MATLAB's classes count from 1, and are floats
+        return raw._replace(spelling=Spelling({v: f"{v:g}" for v in arrays.y.tolist()}, True))
     return raw
 
 
-def _without_node_table(name: str, path: Path, edges: Edges, request: Request) -> Unchecked:
-    if request.needs_labels:
-        raise GltError(
-            f"Cannot train on {path}: it lists edges, but no labels. Give a table of nodes with "
-            "--nodes (nodes=), or predict the edges themselves with --task links."
-        )
-    request.refuse(f"{path} without --nodes", *COLUMN_OPTIONS)
-    return Unchecked(name, str(path), Data(num_nodes=len(edges.ids)), node_ids=edges.ids)
+def _words(*options: str | None) -> set[str]:
+    names = {name.lower() for text in options for name in (text or "", *listed_names(text))}
+    return {name for name in names if name and not name.isdecimal()}
 
 
-def _renumbered(edges: Edges, nodes: NodeTable, path: Path) -> Edges:
-    """With the nodes in the order of their table."""
-    places = [nodes.node_of.get(normalize("NFC", text), -1) for text in edges.ids]
-    if -1 in places:
-        raise GltError(
-            f"{path} has a node '{edges.ids[places.index(-1)]}', but {nodes.table.path} has no "
-            "such id. List every node there. The rows of a matrix count from 1."
-        )
-    return edges._replace(ids=nodes.ids, pairs=torch.tensor(places, dtype=torch.long)[edges.pairs])
+def _names_edges(wanted: set[str], cells: list[str]) -> int:
+    return names_the_ends(cells) + 2 * len(wanted & {cell.lower() for cell in cells})
 
 
-def _read_arrays(path: Path, request: Request) -> Unchecked:
-    names = npz_names(path) if path.suffix.lower() == ".npz" else None
-    if names is not None and holds_a_matrix(names):
-        request.refuse(str(path), "nodes", *COLUMN_OPTIONS)
-        data, ids = read_sparse_npz(path, names, request)
-        if request.needs_labels and "y" not in data:
-            raise GltError(f"Cannot train on {path}: it has no array named labels. Add one.")
-        return Unchecked(path.stem, str(path), data, node_ids=ids)
-    request.refuse(str(path), *TABLE_OPTIONS)
-    if names is not None:
+def _names_nodes(wanted: set[str], cells: list[str]) -> int:
+    names = {cell.lower() for cell in cells}
+    return len(wanted & names) + bool(names & {"graph_id", *ID_NAMES[2:4]})
+
+
+def _starts_as_matrix_market(source: Any) -> bool:
+    if not (isinstance(source, Path) and os.access(source, os.R_OK)):
+        return False
+    with source.open("rb") as file:
+        return file.read(14).lower() == b"%%matrixmarket"
+
+
+def _read_tensors(path: Path, request: Request) -> Unchecked:
+    if path.suffix.lower() == ".npz":
         needed = ("node_labels", "edges") if request.needs_labels else ("edges",)
         data = read_npz(path, request.reading.directed, needed, request.for_training)
-        return Unchecked(path.stem, str(path), data)
+        return Unchecked("", str(path), data)
     data = read_pt(path)
     ids = getattr(data, "node_ids", None)  # as `glt rewire` saves them
     ids = list(map(str, ids)) if isinstance(ids, list) and len(ids) == data.num_nodes else None
-    return Unchecked(path.stem, str(path), data, node_ids=ids)
+    return Unchecked("", str(path), data, node_ids=ids)

@@ -3,15 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
+import numpy as np
+import pandas as pd
 import torch
 from torch import Tensor
 
 from glt.data.edge_csv import unescape_id
 from glt.data.files.cells import TRUTH, is_missing
-from glt.data.files.table import Column, Table
-from glt.data.files.text import OPENERS, read_table
+from glt.data.files.request import Request, listed_names
+from glt.data.files.table import Column
+from glt.data.files.text import parse_table, stem_and_suffix
 from glt.data.splits import PARTS, hints_at_a_split, holds_parts, names_a_split, parse_name
 from glt.errors import GltError
 
@@ -19,11 +21,10 @@ FLAGS = TRUTH | {"1": 1, "1.0": 1, "x": 1, "0": 0, "0.0": 0}
 TEXT_SUFFIXES = {"", ".csv", ".tsv", ".txt", ".idx", ".index"}
 OTHER_SUFFIXES = {".npy", ".npz", ".pt", ".pth", ".json", ".pkl", ".pickle", ".xlsx", ".parquet"}
 ID_NAMES = ("id", "node", "node_id", "nodeid", "node id", "vertex", "name")
-CURE = "Give the split as a column of train, val and test in the table of nodes"
 
 
 def is_a_split(column: Column) -> bool:
-    few = len(column.texts) < 100
+    few = not column.is_numeric and len(column.texts) < 100
     return names_a_split(column.name) or (few and holds_parts(column.texts))
 
 
@@ -36,39 +37,31 @@ def read_split(column: Column) -> Tensor | list[str]:
         if word and word not in (FLAGS if is_mask else PARTS):
             raise column.error(
                 text,
-                f"'{text}' is no split. Write {'1, 0' if is_mask else 'train, val, test'} or "
-                "nothing. If the column is no split, rename it, or leave it out with "
-                f"--ignore-columns {column.name}.",
+                f"'{text}' is not {'1, 0' if is_mask else 'train, val, test'} or nothing, as in a "
+                f"split. Leave the column out with --ignore-columns {column.name}.",
             )
     if is_mask:
         return torch.from_numpy(column.spread([bool(FLAGS.get(word)) for word in words]))
     return column.spread(words).tolist()
 
 
-def splits_beside(nodes: Path, edges: Path, node_of: dict[str, int]) -> dict[str, Any]:
-    """What files such as train.txt, split.csv and split/test.csv hold, by the name of each."""
+def splits_beside(given: list[Path], request: Request, ids: list[str]) -> dict[str, Any]:
+    """What files such as train.txt and split.csv hold, beside the first of the `given` files."""
     fields: dict[str, Any] = {}
-    for path in _split_files(nodes.parent):
-        if path.samefile(nodes) or path.samefile(edges):
-            continue
-        stem, suffix = stem_and_suffix(path)
-        name = parse_name(stem)
-        if name is None or suffix not in TEXT_SUFFIXES or path.is_dir():
-            raise GltError(f"{path} looks like a split that cannot be read. {CURE}, or move it.")
-        in_order = all(text == str(node) for text, node in node_of.items())
-        if name.form == "indices" and not stem.lower().endswith(("id", "ids")) and not in_order:
-            raise GltError(f"{path} could hold ids or row numbers. Call it *_ids if it holds ids.")
-        for key, value in _read_split_file(path, stem, name.part is not None, node_of):
-            if key in fields:
-                raise GltError(f"{path} gives {key} a second time. Keep one split there.")
-            fields[key] = value
+    for path in _split_files(given[0].parent) if given else ():
+        if path.name in listed_names(request.reading.ignore_columns):
+            request.found.add(path.name)
+        elif not any(map(path.samefile, given)):
+            found = _read_split_file(path, request, ids)
+            if fields.keys() & found:
+                raise _no_split(path, "is a second one")
+            fields |= found
     return fields
 
 
-def stem_and_suffix(path: Path) -> tuple[str, str]:
-    """As if it were not compressed."""
-    path = path.with_suffix("") if path.suffix.lower() in OPENERS else path
-    return path.stem, path.suffix.lower()
+def _no_split(path: Path, problem: str) -> GltError:
+    cure = f"Leave it out with --ignore-columns {path.name}."
+    return GltError(f"{path} looks like a split, but {problem}. {cure}")
 
 
 def _split_files(folder: Path, inside: bool = False) -> Iterator[Path]:
@@ -85,36 +78,23 @@ def _split_files(folder: Path, inside: bool = False) -> Iterator[Path]:
             yield path
 
 
-def _read_split_file(
-    path: Path, stem: str, one_part: bool, node_of: dict[str, int]
-) -> Iterator[tuple[str, Any]]:
-    table = read_table(path, lambda cells: any(cell.lower() in ID_NAMES for cell in cells))
-    places = [place for name in ID_NAMES if (place := table.find(name)) is not None]
-    columns = [table.column(place) for place in range(len(table.names))]
-    splits = [column for column in columns if is_a_split(column)]
-    if not (places or len(columns) == (1 if one_part else 2)) or not (one_part or splits):
-        raise GltError(f"{path} looks like a split, but has no columns id and split. {CURE}.")
-    nodes = _nodes(table, columns[places[0] if places else 0], node_of)
-    if one_part and not splits:
-        if len(nodes) == len(node_of):
-            raise GltError(f"{path} has a row for every node. List only those of its part.")
-        yield stem, torch.zeros(len(node_of), dtype=torch.bool).index_fill(0, nodes, True)
+def _read_split_file(path: Path, request: Request, ids: list[str]) -> dict[str, Any]:
+    stem, suffix = stem_and_suffix(path)
+    if (name := parse_name(stem)) is None or suffix not in TEXT_SUFFIXES or path.is_dir():
+        raise _no_split(path, "is not in a form that glt reads")
+    by_row = name.form == "indices" and not stem.lower().endswith(("id", "ids"))
+    if by_row and any(text != str(node) for node, text in enumerate(ids)):
+        raise _no_split(path, "could hold ids or row numbers")
+    table = parse_table(path, request, lambda cells: any(c.lower() in ID_NAMES for c in cells), "")
+    named, one_part = [c for n in ID_NAMES for c in table.named(n)], name.part is not None
+    splits = [column for column in table.columns if is_a_split(column)]
+    if not (named or len(table.columns) == 2 - one_part) or not (one_part or splits):
+        raise _no_split(path, "has no columns id and split")
+    listed = pd.Index([request.key(unescape_id(t)) for t in (named or table.columns)[0].texts])
+    rows = listed.get_indexer(list(map(request.key, ids)))
+    if (rows >= 0).sum() < len(table) or not splits and (rows >= 0).all():
+        raise _no_split(path, "lists a node twice, one that does not exist, or all as one part")
+    fields: dict[str, Any] = {} if splits else {stem: np.asarray(rows >= 0)}
     for column in splits:
-        values = read_split(column)
-        if isinstance(values, Tensor):
-            mask = torch.zeros(len(node_of), dtype=torch.bool)
-            yield column.name, mask.index_put((nodes,), values)
-        else:
-            part_of = dict(zip(nodes.tolist(), values, strict=True))
-            key = column.name if names_a_split(column.name) else stem
-            yield key, [part_of.get(node, "") for node in range(len(node_of))]
-
-
-def _nodes(table: Table, column: Column, node_of: dict[str, int]) -> Tensor:
-    nodes = [node_of.get(normalize("NFC", unescape_id(text)), -1) for text in column.texts]
-    if -1 in nodes:
-        text = column.texts[nodes.index(-1)]
-        raise column.error(text, f"'{text}' is no node's id. {CURE}, or move this file away.")
-    if len(nodes) < len(table.cells):
-        raise GltError(f"{table.path} lists a node twice. A split lists each node's id once.")
-    return torch.tensor(nodes, dtype=torch.long)
+        fields[column.name if names_a_split(column.name) else stem] = read_split(column.take(rows))
+    return fields

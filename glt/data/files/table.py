@@ -1,80 +1,132 @@
-"""A table of texts, whose errors name the file, the row and the column."""
+"""A DataFrame's columns, whose errors name the file, the row and the column."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
-from itertools import count
-from pathlib import Path
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from glt.errors import GltError
 
 
-@dataclass(frozen=True)
-class Table:
-    path: Path
-    names: list[str]  # "" for a column without one
-    cells: NDArray[Any]  # [rows, columns] of trimmed text
-    places: NDArray[Any]  # what an error calls each row: its line, counted as in an editor
-    unit: str = "row"
-    separator: str = ","
-    title: list[str] = field(default_factory=list)  # the lines above the rows
-    maybe_comments: list[int] = field(default_factory=list)  # rows that start with # or %
-
-    def error(self, row: int, column: int | None, problem: str) -> GltError:
-        where = "" if column is None else f", column {self.called(column)}"
-        return GltError(f"{self.path}, {self.unit} {self.places[row]}{where}: {problem}")
-
-    def called(self, column: int) -> str:
-        return f"'{self.names[column]}'" if self.names[column] else str(column + 1)
-
-    def find(self, name: str) -> int | None:
-        """The column with this name in any letter case, or else with this number."""
-        found = [
-            i for i, heading in enumerate(self.names) if heading and heading.lower() == name.lower()
-        ]
-        if len(found) > 1:
-            raise GltError(f"{self.path}: two columns are called '{name}'. Rename one.")
-        if not found and name.isdecimal() and 0 < int(name) <= len(self.names):
-            return int(name) - 1
-        return found[0] if found else None
-
-    def column(self, index: int) -> "Column":
-        return Column(self, index, *number_texts(self.cells[:, index].tolist()))
-
-    def without(self, rows: list[int]) -> "Table":
-        cells, places = (np.delete(part, rows, axis=0) for part in (self.cells, self.places))
-        return replace(self, cells=cells, places=places, maybe_comments=[])
-
-
-class Column(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Column:
     """Row i holds `texts[codes[i]]`, so each distinct text is looked at once."""
 
-    table: Table
-    place: int
-    texts: list[str]
-    codes: NDArray[np.int64]
+    origin: str
+    heading: str  # "" without a header
+    alias: str  # its number, by which an option may name it too
+    cells: pd.Series  # the index has what an error calls each row
+    decimal: str = "."  # the mark that is usual in such a file
 
     @property
     def name(self) -> str:
-        return self.table.names[self.place] or str(self.place + 1)
+        return self.heading or self.alias
 
-    def spread(self, value_of_text: Any) -> NDArray[Any]:
+    @property
+    def is_numeric(self) -> bool:
+        return self.cells.dtype.kind in "iuf"
+
+    @cached_property
+    def holds_lists(self) -> bool:
+        return any(isinstance(cell, list | tuple | np.ndarray) for cell in self.cells.iloc[:100])
+
+    @cached_property
+    def _distinct(self) -> tuple[NDArray[np.int64], Any]:
+        if self.holds_lists:  # which cannot be hashed
+            return np.zeros(len(self.cells), int), ["[...]"]
+        codes, values = pd.factorize(self.cells, use_na_sentinel=False)
+        if self.is_numeric:
+            return codes, values
+        merged, texts = number_texts(list(map(_text_of, values.tolist())))
+        return merged[codes], texts
+
+    @property
+    def codes(self) -> NDArray[np.int64]:
+        return self._distinct[0]
+
+    @cached_property
+    def texts(self) -> list[str]:
+        values = self._distinct[1]
+        return list(map(_text_of, values.tolist())) if self.is_numeric else values
+
+    def spread(self, value_of_text: Any, dtype: Any = None) -> NDArray[Any]:
         """A value for each row, from a value for each text."""
-        return np.asarray(value_of_text)[self.codes]
+        return np.asarray(value_of_text, dtype)[self.codes]
 
-    def count(self, texts: set[str]) -> int:
-        return int(self.spread([text in texts for text in self.texts]).sum())
+    def among(self, texts: Any) -> NDArray[np.bool_]:
+        return self.spread([text in texts for text in self.texts], bool)
 
-    def error(self, text: str, problem: str) -> GltError:
-        row = int((self.codes == self.texts.index(text)).argmax())
-        return self.table.error(row, self.place, problem)
+    def at(self, row: int) -> str:
+        return self.texts[self.codes[row]]
+
+    def take(self, rows: NDArray[np.int64]) -> "Column":
+        """Row -1 is an empty cell."""
+        return replace(self, cells=self.cells.iloc[rows].where(rows >= 0))
+
+    def error(self, where: int | str, problem: str) -> GltError:
+        """At a row, or at the first that holds a text."""
+        row = int(self.among({where}).argmax()) if isinstance(where, str) else where
+        place = f"{self.cells.index.name or 'row'} {self.cells.index[row]}"
+        return GltError(f"{self.origin}, {place}, column '{self.name}': {problem}")
 
 
-def number_texts(cells: list[str]) -> tuple[list[str], NDArray[np.int64]]:
-    """The distinct texts in order of first appearance, and each cell's place among them."""
-    code_of: defaultdict[str, int] = defaultdict(count().__next__)
-    codes = np.fromiter(map(code_of.__getitem__, cells), np.int64, len(cells))
-    return list(code_of), codes
+@dataclass(frozen=True)
+class Table:
+    origin: str
+    columns: list[Column]
+    prefix: str = ""  # of its columns' numbers, where there are several tables
+    title: list[str] = field(default_factory=list)  # the first lines of a text file
+    separator: str = ""
+    marked: frozenset[str] = frozenset()  # first cells that may instead start a comment
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, origin: object, prefix: str = "", **text: Any) -> "Table":
+        names = [name.strip() if isinstance(name, str) else "" for name in frame.columns]
+        decimal = "," if text.get("separator") == ";" else "."
+        columns = [
+            Column(str(origin), name, f"{prefix}{place + 1}", frame.iloc[:, place], decimal)
+            for place, name in enumerate("" if n.startswith("Unnamed: ") else n for n in names)
+        ]
+        return cls(str(origin), columns, prefix, **text)
+
+    def __len__(self) -> int:
+        return len(self.columns[0].cells) if self.columns else 0
+
+    @property
+    def has_header(self) -> bool:
+        return any(column.heading for column in self.columns)
+
+    def named(self, name: str) -> list[Column]:
+        """By heading in any letter case, or else by number."""
+        found = [column for column in self.columns if column.heading.lower() == name.lower()]
+        return found or [column for column in self.columns if column.alias == name]
+
+    def find(self, name: str) -> Column | None:
+        found = self.named(name) or self.named(self.prefix + name)
+        if len(found) > 1:
+            raise GltError(
+                f"{self.origin}: two columns are called '{name}'. Leave one out, as in "
+                f"--ignore-columns {found[1].alias}."
+            )
+        return found[0] if found else None
+
+    def keeping(self, rows: NDArray[np.bool_]) -> "Table":
+        kept = [replace(column, cells=column.cells[rows]) for column in self.columns]
+        return replace(self, columns=kept)
+
+
+def number_texts(texts: list[str]) -> tuple[NDArray[np.int64], list[str]]:
+    """Each text's place among the distinct ones, and those in order of first appearance."""
+    codes, distinct = pd.factorize(np.array(texts, object))
+    return codes, distinct.tolist()
+
+
+def _text_of(value: Any) -> str:
+    if isinstance(value, str):
+        return value.strip()
+    if pd.isna(value):
+        return ""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)

@@ -1,138 +1,110 @@
-"""The one reader of text tables, for edges and for nodes."""
+"""A text file as a table. pandas parses it, once its layout is known."""
 
 import bz2
-import csv
 import gzip
+import io
 import lzma
 import re
 import zlib
-from array import array
-from collections.abc import Iterator
-from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from glt.data.files.layout import (
-    COMMENT_MARKS,
-    SAMPLE,
-    SPACES,
-    Layout,
-    Recogniser,
-    find_layout,
-    split,
-)
+from glt.data.files.layout import SAMPLE, SPACES, Layout, Recogniser, find_layout, split
+from glt.data.files.request import Request
 from glt.data.files.table import Table
 from glt.data.tensors import check_limit
 from glt.errors import GltError
 
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
-BLOCK = 1000  # lines
-# networkx ends each edge with its attributes, of which only the weight is kept: {2.5} or {}.
-ATTRIBUTES = re.compile(r"\{(?:(?='.*\}$)(?:.*'weight': (?:np\.\w+\()?([^,)}]+))?.*)\}$")
-
-Line = tuple[int, str]  # its number and text
+MARKED_LINE = re.compile(r"\n[ \t]*([#%].*)")
+# networkx ends each edge with its attributes, of which only the weight is kept.
+ATTRIBUTES = re.compile(r"(.)\{(?:(?=')(?:.*'weight': (?:np\.\w+\()?([^,)}]+))?.*)?\}$", re.M)
 
 
-def read_table(path: Path, recognise: Recogniser, edge_list: bool = False) -> Table:
-    """In an `edge_list`, a line may end in a comment or in networkx's attributes."""
-    lines, top, plain = _lines(path, edge_list), [], 0
-    while plain < SAMPLE and (line := next(lines, None)):
-        top.append(line)
-        plain += not line[1].lstrip().startswith(COMMENT_MARKS)
-    if top and top[0][1].lower().startswith("%%matrixmarket"):
-        raise GltError(f"{path} is a Matrix Market file. End its name in .mtx.")
-    try:
-        layout = find_layout([text for _, text in top], recognise)
-        table = _fill(path, layout, chain(islice(top, layout.start, None), lines), edge_list)
-    except csv.Error as error:
-        raise GltError(f"Cannot read {path}: {error}. Check its quotes.") from error
-    return replace(table, title=[text for _, text in top[: layout.start + 3]])
+def stem_and_suffix(path: Path) -> tuple[str, str]:
+    """As if it were not compressed."""
+    path = path.with_suffix("") if path.suffix.lower() in (*OPENERS, ".zip") else path
+    return path.stem, path.suffix.lower()
 
 
-def _lines(path: Path, edge_list: bool) -> Iterator[Line]:
+def read_text(path: Path, encoding: str | None) -> str:
+    parts, size = [], 0
     try:
         check_limit(path, "bytes", path.stat().st_size)
-        with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig") as file:
-            for number, line in enumerate(file, start=1):
-                if "\0" in line:
+        with OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding=encoding or "utf-8") as f:
+            while part := f.read(2**24):
+                if "\0" in part:
                     raise UnicodeError
-                if line := line.rstrip():
-                    attributes = edge_list and line[-1] == "}"
-                    yield number, ATTRIBUTES.sub(r"{\1}", line) if attributes else line
-    except UnicodeError as error:
+                check_limit(path, "bytes", size := size + len(part))
+                parts.append(part)
+    except (UnicodeError, LookupError) as error:
         raise GltError(
-            f"{path} is not UTF-8 text. Save it as 'CSV UTF-8', or end its name in .gz if it is "
-            "gzipped."
+            f"{path} is not {encoding or 'UTF-8'} text. Name its encoding, as in --encoding cp1252 "
+            "for Excel's CSV or --encoding utf-16. Other formats are known by how their names end."
         ) from error
     except READ_ERRORS as error:
         raise GltError(f"Cannot read {path}: {error}.") from error
+    return "".join(parts).removeprefix("\ufeff")
 
 
-def _fill(path: Path, layout: Layout, lines: Iterator[Line], edge_list: bool) -> Table:
-    width = len(layout.names)
-    cells: list[str] = []
-    places, maybe_comments = array("q"), []
-    while block := list(islice(lines, BLOCK)):
-        if plain := _plain_cells([line for _, line in block], layout):
-            cells += plain
-            places.extend([number for number, _ in block])
-        else:
-            for number, row, marked in _rows(path, layout, block, edge_list):
-                maybe_comments += [len(places)] * marked
-                cells += row
-                places.append(number)
-        check_limit(path, "feature values", len(cells))
-    names = [re.sub(r"^Unnamed: \d+$", "", name) for name in layout.names]
-    grid = np.fromiter(cells, object, len(cells)).reshape(len(places), width)
-    return Table(path, names, grid, np.array(places), "row", layout.separator, [], maybe_comments)
+def parse_table(
+    path: Path, request: Request, recognise: Recogniser, prefix: str, of_edges: bool = False
+) -> Table:
+    text = read_text(path, request.reading.encoding)
+    if of_edges and text.rstrip().endswith("}"):
+        weighted = "'weight': " in text
+        text = ATTRIBUTES.sub(lambda found: (found[1] + (found[2] or "1")) * weighted, text)
+    top = [line[1] for line in islice(re.finditer(r"(.*)\n?", text), 20 * SAMPLE)]
+    layout = find_layout(top, recognise, request.reading.header if of_edges else None)
+    above = sum(len(line) + 1 for line in top[: layout.start])
+    text, marked = _without_comments("\n" + text[above:], layout, of_edges)
+    # One column more, which shows the rows that have too many cells.
+    names, separator = [*layout.names, ""], layout.separator
+    content = io.BytesIO((separator.join("_" * len(names)) + text).encode())
+    del text
+    try:
+        frame = pd.read_csv(
+            content,
+            sep=r"\s+" if separator == SPACES else separator,
+            usecols=range(len(names)),
+            index_col=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            dtype=object,
+            na_filter=False,
+            low_memory=False,
+        )
+    except ValueError as error:
+        raise GltError(f"Cannot read {path}: {error}. A quote may be left open.") from error
+    frame.index, frame.columns = frame.index + layout.start + 1, names
+    table = Table.of(frame, path, prefix, title=top[:SAMPLE], separator=separator, marked=marked)
+    blank = np.arange(len(table))
+    for column in table.columns:
+        blank = blank[column.cells.to_numpy()[blank] == ""]
+    if len(blank):
+        table = table.keeping(~np.isin(np.arange(len(table)), blank))
+    spare = table.columns.pop()
+    problem = f"'{{}}' lies beyond the table's {len(layout.names)} columns."
+    return request.without_bad(table, spare.cells.to_numpy() != "", spare, problem)
 
 
-def _plain_cells(lines: list[str], layout: Layout) -> list[str] | None:
-    """The quick way, for full rows with no quotes, comments or padding."""
-    separator, text = layout.separator, layout.separator.join(lines)
-    special = any(mark in text for mark in '"#% \t' if mark != separator) or not text.isascii()
-    gaps = 2 * separator in text or text.startswith(separator)
-    if special or gaps or {line.count(separator) for line in lines} != {len(layout.names) - 1}:
-        return None
-    return text.split(separator)
+def _without_comments(text: str, layout: Layout, of_edges: bool) -> tuple[str, frozenset[str]]:
+    """Lines that start with # or % stay if they have a row's shape. Returns their first cells."""
+    marked, separator = set(), layout.separator
 
+    def kept(found: re.Match[str]) -> str:
+        cells = split(found[1], separator)
+        is_row = len(cells) == len(layout.names) and not re.match(r"[#%]+(\s|$)", cells[0])
+        marked.update([cells[0].strip()] * is_row)
+        ends_a_long_cell = not of_edges and found[1].count('"') % 2
+        return found[0] if is_row or ends_a_long_cell else "\n"
 
-def _rows(
-    path: Path, layout: Layout, lines: list[Line], edge_list: bool
-) -> Iterator[tuple[int, list[str], bool]]:
-    """Each row's number, its trimmed cells, and whether it starts as a comment does."""
-    separator, width = layout.separator, len(layout.names)
-    # Where ids may hold spaces, they may hold " # " too. A number cannot.
-    before = r"\S" if separator == SPACES else rf"[{separator}] *[\d.]+"
-    end_comment = re.compile(rf'({before})\s+#\s[^"]*$')
-    for number, line in lines:
-        if edge_list and "#" in line:
-            line = end_comment.sub(r"\1", line)
-        cells = split(line, separator)
-        if edge_list and separator == "\t" and len(cells) == 1:  # tabs and spaces, mixed
-            cells = split(line, SPACES)
-        if marked := line.lstrip().startswith(COMMENT_MARKS):
-            cells = cells if len(cells) == width else []
-        elif len(cells) != width or "\n" in cells[-1]:
-            cells = _fitted(cells, layout, f"{path}, row {number}")
-        if any(cells := list(map(str.strip, cells))):
-            yield number, cells, marked
-
-
-def _fitted(cells: list[str], layout: Layout, where: str) -> list[str]:
-    """A row may lack its last cells, or have empty ones to spare."""
-    width = len(layout.names)
-    if "\n" in cells[-1]:
-        raise GltError(f"{where}: a quoted cell runs past the end of the row. Check its quotes.")
-    for column, cell in enumerate(cells[width:], start=width + 1):
-        if cell.strip():
-            raise GltError(
-                f"{where}, column {column}: '{cell.strip()}' has no column name, and the table has "
-                f"{width} columns. Name the column in a header, or put quotes around a cell that "
-                f"holds {layout.separator!r}."
-            )
-    return (cells + [""] * width)[:width]
+    if of_edges and "# " in text:  # where ids may hold spaces, they may hold " # " too
+        before = r"\S" if separator == SPACES else rf"[{separator}] *[\d.]+"
+        text = re.sub(rf'({before})[ \t]+# [^"\n]*$', r"\1", text, flags=re.M)
+    return MARKED_LINE.sub(kept, text) if "#" in text or "%" in text else text, frozenset(marked)

@@ -3,7 +3,7 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -87,7 +87,7 @@ def _folder_for(job: Job, out: Path, stored: dict[Path, RunConfig]) -> Path:
 def _take_source(options: Options) -> Options:
     """The data root is settled here, so that workers need no GLT_DATA."""
     root = str(resolve_root(options.pop("data_root", None)).absolute())
-    reading = asdict(Reading(**pick(Reading, options)))
+    reading = Reading(**pick(Reading, options)).recorded
     return {"source": options.pop("data"), "data_root": root, **reading}
 
 

@@ -12,7 +12,7 @@ from glt.system.loading import names_a_file
 
 Options = dict[str, Any]
 # A run holds all of these itself, so a list of them is one cell.
-ONE_VALUE = (*GROWING, "ignore_columns", "target")
+ONE_VALUE = (*GROWING, "ignore_columns", "keep_columns", "edge_columns", "target")
 PLUG_INS = ("model", "pruner", "weight_pruner", "metric", *OWN_PARTS)
 
 
@@ -60,6 +60,9 @@ def _with_absolute_paths(options: Options, home: Path) -> Options:
     for key in ("data", "nodes", "checkpoint", "data_root", *PLUG_INS):
         value = options.get(key)
         if value is None:
+            continue
+        if key == "nodes" and isinstance(value, list):  # tables to join
+            options[key] = [_find(str(path), home) for path in value]
             continue
         if not isinstance(value, str) or not value:
             raise GltError(f"{key} is {value!r}, but must be a name or a path, in quotes.")
