@@ -53,8 +53,8 @@ def truth_values(texts: list[str]) -> list[int] | None:
 
 def loosely(text: str) -> str:
     """The same for `Cat` and `cat`, or for `1` and `1.0`."""
-    if text.isascii() and text.isdecimal():
-        return text
+    if text.isascii() and text.isalnum():
+        return text.lower()
     plain = " ".join(normalize("NFKC", text).casefold().split())
     plain = re.sub(r" # \D.*", "", plain).rstrip(".,;")  # a comment at the end of a line
     return f"{float(plain.replace(',', '.')):.0f}" if WHOLE_AS_FLOAT.fullmatch(plain) else plain

@@ -30,6 +30,8 @@ class Nodes(NamedTuple):
 def join_nodes(tables: list[Table], own: Table | None, edges: Edges, request: Request) -> Nodes:
     """`own` came with the edges, and has its ids first. A node that a table lacks has no cells."""
     many = edges.graph is not None
+    if own is None and not (tables or many):
+        return Nodes(edges.ids, Table(edges.table.origin, []), np.arange(len(edges.ids)), None)
     of_graphs = [t for t in tables if many and not any(map(t.named, ID_NAMES)) and _lists_graphs(t)]
     keyed = [
         _with_ids(t, _id_column(t, edges, request), edges) for t in tables if t not in of_graphs

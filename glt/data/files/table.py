@@ -37,10 +37,11 @@ class Column:
     def _distinct(self) -> tuple[NDArray[np.int64], Any]:
         if self.holds_lists:  # which cannot be hashed
             return np.zeros(len(self.cells), int), ["[...]"]
-        codes, values = pd.factorize(self.cells, use_na_sentinel=False)
+        codes, values = pd.factorize(self.cells, use_na_sentinel=not self.is_numeric)
         if self.is_numeric:
             return codes, values
-        merged, texts = number_texts(list(map(_text_of, values.tolist())))
+        gap = [""] * bool((codes < 0).any())  # whose code is -1
+        merged, texts = number_texts([*map(_text_of, values.tolist()), *gap])
         return merged[codes], texts
 
     @property
@@ -50,7 +51,10 @@ class Column:
     @cached_property
     def texts(self) -> list[str]:
         values = self._distinct[1]
-        return list(map(_text_of, values.tolist())) if self.is_numeric else values
+        if not self.is_numeric:
+            return values
+        is_whole = self.cells.dtype.kind != "f" and not self.cells.hasnans
+        return list(map(str if is_whole else _text_of, values.tolist()))
 
     def spread(self, value_of_text: Any, dtype: Any = None) -> NDArray[Any]:
         """A value for each row, from a value for each text."""

@@ -65,19 +65,19 @@ def parse_table(
     text, marked = _without_comments("\n" + text[above:], layout, of_edges)
     # One column more, which shows the rows that have too many cells.
     names, separator = [*layout.names, ""], layout.separator
-    content = io.BytesIO((separator.join("_" * len(names)) + text).encode())
+    content = (separator.join("_" * len(names)) + text).encode()
     del text
     try:
         frame = pd.read_csv(
-            content,
+            io.BytesIO(content),
             sep=r"\s+" if separator == SPACES else separator,
+            dtype=None if _holds_plain_numbers(content, separator) else object,
             usecols=range(len(names)),
             index_col=False,
+            na_filter=False,
             skip_blank_lines=False,
             skipinitialspace=True,
-            dtype=object,
-            na_filter=False,
-            low_memory=False,
+            low_memory=False,  # so that equal cells share one string
         )
     except ValueError as error:
         raise GltError(f"Cannot read {path}: {error}. A quote may be left open.") from error
@@ -91,6 +91,13 @@ def parse_table(
     spare = table.columns.pop()
     problem = f"'{{}}' lies beyond the table's {len(layout.names)} columns."
     return request.without_bad(table, spare.cells.to_numpy() != "", spare, problem)
+
+
+def _holds_plain_numbers(content: bytes, separator: str) -> bool:
+    """Whole numbers are quicker to parse than text, and the same unless they are like 007."""
+    marks = f"\n {separator}".encode()
+    only_digits = not content.translate(None, b"0123456789" + marks).strip(b"_")
+    return only_digits and not re.search(rb"0(?<!\d0)\d", content)
 
 
 def _without_comments(text: str, layout: Layout, of_edges: bool) -> tuple[str, frozenset[str]]:
