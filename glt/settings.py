@@ -90,6 +90,7 @@ class Training:
     hidden: int = option(512, COUNT, "width of a built-in model")
     layers: int = option(2, COUNT, "depth of a built-in model")
     dropout: float = option(0.5, FRACTION, "dropout of a built-in model")
+    embedding: int = option(64, COUNT, "the outputs for each node, from which links are scored")
     delay_beyond: int = option(1, COUNT, "drew-gcn reads older states from further hops than this")
     epochs: int = option(200, COUNT, "epochs of each training")
     lr: float = option(0.01, POSITIVE, "Adam's learning rate")

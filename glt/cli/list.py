@@ -3,7 +3,7 @@
 import argparse
 import inspect
 import textwrap
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from itertools import groupby
 from typing import Any
 
@@ -41,7 +41,8 @@ def run(args: argparse.Namespace) -> None:
         datasets[", ".join(dataset.name for dataset in members)] = FAMILIES[family]
     lists = {
         "Datasets": datasets,
-        "Models": {name: str(model.build.__doc__) for name, model in MODELS.items()},
+        "Models": {"auto": "Races a dozen of these on validation, and takes the best."}
+        | {name: str(model.build.__doc__) for name, model in MODELS.items()},
         "Edge pruners": installed(EdgePruner),
         "Weight pruners": installed(WeightPruner),
         "Rewiring methods": {
@@ -74,7 +75,7 @@ def _show(wanted: str, lists: dict[str, dict[str, str]]) -> None:
         print(f"{name} ({title.lower().removesuffix('s')}): {about}")
         for option, default in _options(title, name).items():
             shown = "required" if default is inspect.Parameter.empty else default
-            print(f"  --{option.replace('_', '-'):16}{shown}")
+            print(f"  --{option.replace('_', '-'):{0 if '=' in option else 16}}{shown}")
 
 
 def _options(title: str, name: str) -> dict[str, Any]:
@@ -83,11 +84,14 @@ def _options(title: str, name: str) -> dict[str, Any]:
     from glt.pruning.base import EdgePruner, WeightPruner
     from glt.pruning.registry import PrunerSource
 
-    if title == "Models":
+    if title == "Models" and name in MODELS:
         keys = ["hidden", "layers", "dropout", *["delay_beyond"] * (name == "drew-gcn")]
-        return {k: getattr(Training, k) for k in (*keys, "lr", "weight_decay")} | MODELS[
-            name
-        ].defaults
+        usual = {key: getattr(Training, key) for key in (*keys, "lr", "weight_decay")}
+        own = fields(table) if (table := MODELS[name].options) else ()
+        choices = {f.name: f.metadata["rule"] for f in own if type(f.metadata["rule"]) is tuple}
+        return (usual | MODELS[name].defaults) | {
+            f"model_option {f.name}=": "|".join(choices.get(f.name, [str(f.default)])) for f in own
+        }
     if title.endswith("pruners"):
         kind: Any = EdgePruner if title == "Edge pruners" else WeightPruner
         source = PrunerSource(name, kind)

@@ -19,7 +19,7 @@ SECTIONS = {
     "rewind_epoch prune_at_init arcs pruner_options weight_pruner_options s1 s2 recovery_epochs",
     "rewiring": "method rewire edges refresh scaling stop seed temperature remove_above",
     "judging the result": "tolerance confidence controls metric positive_class inductive",
-    "the model": "model checkpoint hidden layers dropout delay_beyond",
+    "the model": "model model_options checkpoint hidden layers dropout embedding delay_beyond",
     "training": "epochs lr weight_decay patience class_weight target_scaling",
     "your own training": "loss optimizer scheduler fit",
     "large graphs and speed": "fanout batch_size engine as_written device",
@@ -27,6 +27,15 @@ SECTIONS = {
     "tables": "nodes id_column label_column ignore_columns keep_columns edge_columns sides "
     "time_column header edge_layout encoding decimal spelling drop_bad_rows",
 }
+
+
+class KeyValues(argparse.Action):
+    """Gathers a repeated KEY=VALUE into a table."""
+
+    def __call__(self, _: Any, args: argparse.Namespace, pair: Any, __: Any = None) -> None:
+        key, has_value, value = pair.partition("=")
+        entry = {key.replace("-", "_"): parse_value(value) if has_value else True}
+        setattr(args, self.dest, (getattr(args, self.dest) or {}) | entry)
 
 
 class Flags:
@@ -79,6 +88,7 @@ def training_flags(parser: argparse.ArgumentParser) -> Flags:
     flags.add("seeds", type=whole_numbers)
     flags.add("config", metavar="FILE.toml", help="options in a file; flags win")
     flags.add("model")
+    flags.add("model_options", "--model-option", action=KeyValues, metavar="KEY=VALUE")
     flags.add("data_root", metavar="DIR")
     flags.add_settings(Training, Reading)
     for role in OWN_PARTS:

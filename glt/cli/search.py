@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from glt.cli.options import collect, parse_value, training_flags
+from glt.cli.options import KeyValues, collect, parse_value, training_flags
 from glt.errors import GltError
 from glt.settings import Penalties, Pruning
 
@@ -16,14 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for role in ("pruner", "weight_pruner"):
         about = "a keyword of its constructor (glt list NAME); --KEY VALUE after DATA works too"
         flag = f"--{role.replace('_', '-')}-option"
-        flags.add(f"{role}_options", flag, action="append", metavar="KEY=VALUE", help=about)
+        flags.add(f"{role}_options", flag, action=KeyValues, metavar="KEY=VALUE", help=about)
     parser.set_defaults(further=[])
 
 
 def run(args: argparse.Namespace) -> None:
-    for table in ("pruner_options", "weight_pruner_options"):
-        if pairs := getattr(args, table):
-            setattr(args, table, _keywords([f"--{pair}" for pair in pairs]))
     further, args.further = _keywords(args.further), []
     options = collect(args) | further
 

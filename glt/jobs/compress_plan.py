@@ -45,7 +45,8 @@ def plan_compression(data: Any, options: Mapping[str, Any]) -> Compression:
     if options.get("inductive") is False:
         raise GltError("compress is always inductive, since its promise is about new nodes.")
     how = Compressing(**pick(Compressing, options))
-    edges: PrunerSource[Any] = PrunerSource(options.get("pruner", "degree"), EdgePruner)
+    usual = "none" if options.get("model") == "mlp" else "degree"
+    edges: PrunerSource[Any] = PrunerSource(options.get("pruner", usual), EdgePruner)
     pruner, pruner_options = edges.build(options.get("pruner_options", {}))
     saved = read_checkpoint(how.checkpoint) if how.checkpoint else None
     setup = set_up(data, options | {"inductive": True})
@@ -131,6 +132,6 @@ def fitted(state: Tensors, module: Module, file: str, name: str) -> Tensors:
         raise GltError(
             f"The checkpoint {file} does not fit {name}: {'; '.join(problems[:3])}"
             f"{'; and more' * (len(problems) > 3)}. Give the --model that it was saved from, and "
-            "for a built-in one its --hidden and --layers."
+            "its --hidden, --layers or --model-option."
         )
     return {key: state[key].to(wanted.dtype) for key, wanted in ours.items()}

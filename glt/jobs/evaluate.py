@@ -113,7 +113,8 @@ def plan_evaluation(data: Any, options: Mapping[str, Any]) -> Evaluation:
     config = EvaluateConfig(
         kind="evaluate", **setup.config, rewire=[NONE, *methods], edges=counts, **how
     )
-    config["parameters"] = sum(weight.numel() for weight in setup.spec.module.parameters())
+    if not setup.is_auto:
+        config["parameters"] = sum(weight.numel() for weight in setup.spec.module.parameters())
     unused = setup.unused | unused_beside(setup.user)
     return Evaluation(setup, config, setup.users_parts, unused)
 

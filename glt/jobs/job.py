@@ -1,8 +1,9 @@
 """What searches, compressions and evaluations share: seeds worked through, one record at a time."""
 
 import sys
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -13,6 +14,7 @@ import torch
 from tqdm import tqdm
 
 from glt.accel.optional import available
+from glt.jobs.choice import choose_model
 from glt.jobs.setup import Setup
 from glt.jobs.unused import Unused, given_in_vain, refusal
 from glt.runs.config import RunConfig
@@ -83,6 +85,8 @@ def run_job(
         job = plan(data, options)
         if in_vain := given_in_vain(options, job.unused):
             raise refusal(in_vain[0], job.unused)
+        if took_the_old_default(job, options, _older_runs(job, out)):
+            job = plan(job.setup.dataset, options := {**options, "model": "gcn"})
         out = out(*job.words) if callable(out) else out
         if out is not None and (folder := Path(out).expanduser()).joinpath("config.json").is_file():
             older = with_format_1_classes(job.setup.dataset, read_config(folder))
@@ -92,11 +96,24 @@ def run_job(
             first = task_for(job.setup.dataset, job.config.seeds[0])
             print(describe(first), file=say or sys.stderr, flush=True)
         store.write_tables()
-        work(job, store, progress)
+        work(job, store, progress, say)
         return job, finish(store)
 
 
-def work(job: Job, store: Store, progress: bool) -> None:
+def _older_runs(job: Job, out: Any) -> list[RunConfig]:
+    if job.setup.is_auto and callable(out):
+        out = out(job.words[0], "gcn", *job.words[2:])
+    is_a_run = job.setup.is_auto and out and Path(out, "config.json").expanduser().is_file()
+    return [read_config(Path(out).expanduser())] if is_a_run else []
+
+
+def took_the_old_default(job: Job, options: Mapping[str, Any], stored: Iterable[RunConfig]) -> bool:
+    """Before format 3 a command that named no model meant gcn, and its run goes on with that."""
+    is_default = job.setup.is_auto and options.get("model") is None
+    return is_default and any(c["format_version"] < 3 and c["model"] == "gcn" for c in stored)
+
+
+def work(job: Job, store: Store, progress: bool, say: TextIO | None = None) -> None:
     keys = [key for seed in job.config.seeds for key in job.config.required_keys(seed)]
     total, initial = len(keys) if job.knows_its_length else None, sum(key in store for key in keys)
     bar = tqdm(
@@ -104,19 +121,29 @@ def work(job: Job, store: Store, progress: bool) -> None:
     )
     compiled = Stopwatch.seconds
 
-    def done(seed: int, status: str, remark: str | None = None) -> None:
+    def pause(seconds: float) -> None:
+        """The time left does not count compiling or choosing."""
         nonlocal compiled
+        bar.start_t, bar.last_print_t = bar.start_t + seconds, bar.last_print_t + seconds
+        compiled = Stopwatch.seconds
+
+    def done(seed: int, status: str, remark: str | None = None) -> None:
         if remark and progress:
             bar.write(f"Seed {seed}, {status}: {remark}", file=sys.stderr)
-        if progress:  # or the time left would count the compiling in
-            pause, compiled = Stopwatch.seconds - compiled, Stopwatch.seconds
-            bar.start_t, bar.last_print_t = bar.start_t + pause, bar.last_print_t + pause
+        if progress:
+            pause(Stopwatch.seconds - compiled)
         bar.set_postfix_str(f"seed {seed}, {status}", refresh=False)
         bar.update()
 
     with _noting_logs(job, store), bar:
         for seed in store.claim_each(job.config.seeds):
             if store.has_work(seed, job.config):
+                if job.setup.is_auto:
+                    began = time.time()
+                    said = choose_model(job.setup, seed, store, progress)
+                    if progress:
+                        pause(time.time() - began)
+                        bar.write(said, file=say or sys.stderr)
                 job.run_seed(seed, store, partial(done, seed))
 
 

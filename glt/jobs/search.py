@@ -21,6 +21,7 @@ from glt.runs.store import Record, Store
 from glt.runs.winner import PairedError
 from glt.settings import Penalties
 from glt.system.compiling import clock
+from glt.training.cost import measure
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class SeedSearch:
     def __init__(self, search: Search, seed: int, store: Store, done: Progress) -> None:
         self.search, self.seed, self.store, self.done = search, seed, store, done
         self.pruning, self.trial = search.config.pruning, search.setup.trial(seed, store.config)
+        self.cost = measure(self.trial.spec)
         self.pruners = PrunerPair(search.edge_pruner, search.weight_pruner)
         example = self.trial.spec.probe.batch.graph
         if self.trial.settings.inductive and (rule := rule_of(search.edge_pruner, seed, example)):
@@ -84,9 +86,7 @@ class SeedSearch:
         if round_ == 0:
             self._dense_predictions = predictions
         scored = masks._replace(edges=trial.edges_in(trial.whole, masks.edges))
-        info = round_info(
-            self.search, trial, round_, scored, val_score, test_score, self.search.setup.cost
-        )
+        info = round_info(self.search, trial, round_, scored, val_score, test_score, self.cost)
         info["results"][0]["val_error"] = self.val_error(predictions) if round_ else 0.0
         info["results"][0]["seconds"] = round(clock() - began, 4)
         self.done(f"round {round_}, val {val_score:.4g}, test {test_score:.4g}")

@@ -33,7 +33,9 @@ def plan_search(data: Any, options: Mapping[str, Any]) -> Search:
     # Before the data, so that a wrong name does not wait for it to load.
     edges, weights = _pruners(options, default="guided")
     setup = set_up(data, options)
-    if "pruner" not in options:
+    if "pruner" not in options and setup.spec.built_in == "mlp":
+        edges, weights = _pruners({"weight_pruner": "guided"} | options, "none")
+    elif "pruner" not in options:
         usual = setup.task.default_weight_pruner
         edges, weights = _pruners(
             ({"weight_pruner": usual} if usual else {}) | options, setup.task.default_pruner

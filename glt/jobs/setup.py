@@ -24,29 +24,33 @@ from glt.graphs.attributes import (
 )
 from glt.graphs.typed import as_pyg
 from glt.jobs.unused import Unused, unused_for
-from glt.models.builtin import MODELS
+from glt.models.builtin import AUTO, MODELS
 from glt.models.calling import DATA, Call
+from glt.models.recipes import YARDSTICK, Recipe
 from glt.settings import OWN_PARTS, Reading, Training, checked_seeds, names_of, pick
 from glt.system.fingerprints import (
     machine,
     module_fingerprint,
     names_in,
     portable_module_fingerprint,
+    recordable,
 )
 from glt.tasks.base import Task
 from glt.tasks.choice import task_for
 from glt.tasks.samplers import WholeGraph
-from glt.training.cost import Cost, measure
 from glt.training.engine_choice import choose_engine, engine_named
 from glt.training.fit_check import checked_fit
 from glt.training.model_checks import check_fits_in_memory, check_node_order_is_free, check_repeats
-from glt.training.model_source import ModelSource
+from glt.training.model_source import WHO_TAKES_OPTIONS, ModelSource
 from glt.training.model_spec import ModelSpec
 from glt.training.shortcut_checks import safe_layer_shortcuts, safe_shortcuts
 from glt.training.trial import Trial
 from glt.training.user_training import UserTraining, user_training
 
-SETUP_OPTIONS = ["model", "seeds", "data_root", *OWN_PARTS, *names_of(Reading, Training)]
+SETUP_OPTIONS = ["model", "model_options", "seeds", "data_root", *OWN_PARTS]
+SETUP_OPTIONS += names_of(Reading, Training)
+KEEP_THE_GCN = ("demo", "Cora", "CiteSeer", "PubMed")  # by name, as UGS has them
+OF_A_RECIPE = ("hidden", "layers", "dropout", "embedding", "epochs", "lr", "weight_decay", "engine")
 BATCH_SIZE, STEPS, FEWEST_EPOCHS = 1024, 500, 10
 
 
@@ -56,7 +60,23 @@ class Setup:
     spec: ModelSpec  # of seed 0
     user: UserTraining
     config: dict[str, Any]  # the entries that every kind of job has
-    cost: Cost
+    options: Mapping[str, Any]  # as they were given
+
+    @property
+    def is_auto(self) -> bool:
+        """Then `spec` only stands in for the models that will be chosen."""
+        return self.config["model"] == AUTO
+
+    @property
+    def recipes(self) -> list[Recipe]:
+        return _recipes(self.task, self.options)
+
+    def with_recipe(self, recipe: Recipe) -> "Setup":
+        return set_up(self.dataset, {**self.options, **recipe})
+
+    def for_seed(self, seed: int, run: Mapping[str, Any]) -> "Setup":
+        """With the model that the `run` has chosen for this seed."""
+        return self.with_recipe(run["chosen"][str(seed)]["recipe"]) if self.is_auto else self
 
     @property
     def task(self) -> Task:
@@ -78,6 +98,9 @@ class Setup:
 
     def trial(self, seed: int, run: Mapping[str, Any], dataset: Dataset | None = None) -> Trial:
         """One seed's trial, with the shortcuts and scaling of the `run` that it continues."""
+        if self.is_auto:
+            chosen = self.for_seed(seed, run)
+            return chosen.trial(seed, chosen.config, dataset)
         task, user = task_for(as_scaled(dataset or self.dataset, run, seed), seed), self.user
         shortcuts = tuple(name for name in self.spec.shortcuts if name in run.get("shortcuts", ()))
         if user.fit:
@@ -93,10 +116,15 @@ class Setup:
 
 def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
     """Check the options first, since loading the data may take a while."""
+    options = _with_sizes_as_settings({k: v for k, v in options.items() if v is not None})
     reading, user = Reading(**pick(Reading, options)), user_training(options)
     given = pick(Training, {**options, "metric": None} if user.metric else options)
     seeds = checked_seeds(options.get("seeds", [0]))
-    model = ModelSource(options.get("model", "gcn"))
+    name = options.get("model", AUTO)
+    is_auto = isinstance(name, str) and name.lower() == AUTO
+    if is_auto and options.get("model_options"):
+        raise GltError(f"auto takes no model_options. {WHO_TAKES_OPTIONS}")
+    model = ModelSource("gcn" if is_auto else name, options.get("model_options"))
     model.check_options(given)
     if isinstance(data, Dataset):
         dataset = data
@@ -108,6 +136,8 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
     if options.get("arcs"):
         dataset = replace(dataset, data=counted_by_arcs(dataset.data))
     task = task_for(dataset, seed=0)
+    if is_auto and _chooses(dataset, options):
+        return _set_up_auto(dataset, task, options)
     training = _resolve_training(given, model, user, task, seeds)
     if user.fit and dataset.level == "link":
         dataset = _with_non_edges_for(user.fit, dataset, task)
@@ -117,6 +147,7 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
         "data_fingerprint": dataset.fingerprint,
         **reading.recorded,
         "model": model.name,
+        **({"model_options": recordable(model.options)} if model.options else {}),
         "model_fingerprint": None if model.built_in else module_fingerprint(spec.module),
         **asdict(training),
         "seeds": seeds,
@@ -134,7 +165,57 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
         portable["model_fingerprint"] = portable_module_fingerprint(spec.module, model.given)
     if portable:
         config["portable"] = {"machine": machine(), **portable}
-    return Setup(dataset, spec, user, config, measure(spec))
+    return Setup(dataset, spec, user, config, options)
+
+
+def _with_sizes_as_settings(options: dict[str, Any]) -> dict[str, Any]:
+    """For gnn, `--model-option hidden=32` is `--hidden 32`."""
+    own = options.get("model_options", {})
+    if not isinstance(own, Mapping):
+        raise GltError(f"model_options is {own!r}, but must map option names to values.")
+    if not (isinstance(options.get("model"), str) and options["model"].lower() in MODELS):
+        return options
+    sizes = {key: own[key] for key in ("hidden", "layers", "dropout") if key in own}
+    return options | sizes | {"model_options": {k: v for k, v in own.items() if k not in sizes}}
+
+
+def _chooses(dataset: Dataset, options: Mapping[str, Any]) -> bool:
+    """Some options mean `gcn` where no model is named, and cannot go with `auto`."""
+    of_gcn = [key for key in ("hidden", "layers", "fit", "checkpoint") if key in options]
+    of_gcn += ["engine"] * (options.get("engine") == "sparse")
+    if of_gcn and "model" in options:
+        raise GltError(
+            f"auto chooses a model and how to train it, so it cannot take {of_gcn[0]}. Leave that "
+            "out, or name a model, such as gnn."
+        )
+    return "model" in options or not (of_gcn or dataset.published and dataset.name in KEEP_THE_GCN)
+
+
+def _recipes(task: Task, options: Mapping[str, Any]) -> list[Recipe]:
+    """Without what the user has set. A sample has its own depth, and skews a batch norm."""
+    bound, recipes = {*options, *("layers", "epochs") * ("fanout" in options)} - {"model"}, []
+    for recipe in task.recipes:
+        recipe = {k: v for k, v in recipe.items() if k not in bound or k == "model_options"}
+        if "fanout" in options and "model_options" in recipe:
+            recipe["model_options"] = {"norm": "layer"} | recipe["model_options"]
+        recipes += [recipe] * (recipe not in recipes)
+    return recipes
+
+
+def _set_up_auto(dataset: Dataset, task: Task, options: Mapping[str, Any]) -> Setup:
+    errors = []
+    for recipe in _recipes(task, options):
+        try:
+            setup = set_up(dataset, {**options, **recipe})
+        except GltError as error:
+            errors.append(error)
+            continue
+        if recipe != YARDSTICK:
+            unsettled = {k: None for k in OF_A_RECIPE if options.get(k, AUTO) == AUTO}
+            config = setup.config | unsettled | {"model": AUTO, "shortcuts": []}
+            config.pop("model_options", None)
+            return replace(setup, config=config, options=options)
+    raise errors[0]
 
 
 def _checked_spec(
@@ -211,7 +292,7 @@ def _resolve_training(
         raise GltError("fit trains on the targets as they are. Scale them in the data instead.")
     task.objective.check(task.dataset, settings, seeds)
     negative = "edge_weight" in task.data and (task.data.edge_weight < 0).any()
-    if negative and model.built_in and MODELS[model.built_in].normalises:
+    if negative and model.normalises:
         raise GltError(
             f"{model.name} takes the root of each node's total edge_weight, and some are negative. "
             "Make them 0 or more, or use another model."

@@ -29,8 +29,9 @@ def unused_for(task: Task, training: Training) -> Unused:
     if dataset.level == "link":
         unused["inductive"] = "held-out links are always absent"
         unused["unlabelled"] = "links need no labels"
-    elif dataset.own_split:
-        unused["split_seed"] = "the data has its own split"
+    else:
+        unused["embedding"] = "the task is not links"
+        unused |= {"split_seed": "the data has its own split"} if dataset.own_split else {}
     if training.patience and training.patience >= training.epochs:
         unused["patience"] = f"a training has only {training.epochs} epochs"
     return unused

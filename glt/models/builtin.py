@@ -7,16 +7,32 @@ from torch.nn import Module, init
 from torch_geometric.nn.models import GAT, GCN, GIN, GraphSAGE
 
 from glt.models.drew import DRew
+from glt.models.gnn import GNN, MLP, Shape
 from glt.models.residual import Attention, Convolution, DeeperGCN, Residual
 from glt.models.ugs_gcn import UgsGCN
 from glt.settings import Training
 
+Builder = Callable[[int, int, Training], Module]
+AUTO = "auto"
+
 
 class BuiltIn(NamedTuple):
-    build: Callable[[int, int, Training], Module]
+    build: Callable[..., Module]  # from inputs, outputs, settings and any options
     defaults: dict[str, Any]
     normalises: bool = False  # it takes the root of each node's total edge weight
     samples: bool = True  # it can train on sampled neighbours
+    options: type | None = None  # the table of its `model_options`
+    reads_graph: bool = True
+
+
+def gnn(inputs: int, outputs: int, s: Training, **options: Any) -> Module:
+    """A convolution, a norm and a residual connection of your choice (Luo et al. 2024)."""
+    return GNN(inputs, outputs, s, Shape(**options))
+
+
+def mlp(inputs: int, outputs: int, s: Training) -> Module:
+    """A network that reads no edge, to show what the graph adds."""
+    return MLP(inputs, outputs, s)
 
 
 def gcn(inputs: int, outputs: int, s: Training) -> Module:
@@ -73,6 +89,8 @@ def drew_gcn(inputs: int, outputs: int, s: Training) -> Module:
 RESIDUAL = {"hidden": 64, "layers": 10, "dropout": 0.2, "lr": 0.003, "weight_decay": 0.0}
 
 MODELS = {
+    "gnn": BuiltIn(gnn, {"hidden": 64, "layers": 3, "weight_decay": 5e-5}, options=Shape),
+    "mlp": BuiltIn(mlp, {"hidden": 64}, reads_graph=False),
     "gcn": BuiltIn(gcn, {}, normalises=True),
     "ugs-gcn": BuiltIn(ugs_gcn, {}, normalises=True),
     "gin": BuiltIn(gin, {"hidden": 64, "lr": 0.002, "weight_decay": 5e-3}),

@@ -1,18 +1,14 @@
 """From a name, a file, a class or an object to a pruner, with its options."""
 
-import hashlib
 import inspect
 from collections.abc import Mapping
 from importlib.metadata import EntryPoint, entry_points
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-import torch
-
 from glt.errors import GltError, unknown_name
 from glt.pruning.base import EdgePruner, Pruner
-from glt.system.fingerprints import code_fingerprint, without_addresses
+from glt.system.fingerprints import recordable
 from glt.system.loading import load_from_file, names_a_file
 
 GROUP = "glt.pruners"
@@ -87,31 +83,10 @@ class PrunerSource(Generic[P]):
                 raise GltError(
                     f"{self.name} is already built. Give its options to its constructor."
                 )
-            return self.given, _recordable(vars(self.given))
+            return self.given, recordable(vars(self.given))
         try:
             pruner = self.type(**options)
         except (TypeError, ValueError) as error:
             takes = ", ".join(self.option_defaults) or "none"
             raise GltError(f"Cannot build {self.name}: {error} (its options: {takes})") from error
-        return pruner, _recordable(self.option_defaults | dict(options))
-
-
-def _recordable(value: Any) -> Any:
-    """A value for config.json. Arrays and functions become digests, and objects their repr."""
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, float) and not np.isfinite(value):
-        return str(value)
-    if value is None or isinstance(value, bool | int | float | str):
-        return value
-    if isinstance(value, Mapping):
-        return {str(key): _recordable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_recordable(item) for item in value]
-    if isinstance(value, torch.Tensor | np.ndarray):
-        array = value.numpy(force=True) if isinstance(value, torch.Tensor) else value
-        return f"array {hashlib.sha256(array.tobytes()).hexdigest()[:16]}"
-    if isinstance(value, set | frozenset):
-        return sorted(map(repr, value))
-    code = code_fingerprint(value)
-    return f"code {code[:16]}" if code else without_addresses(value)
+        return pruner, recordable(self.option_defaults | dict(options))

@@ -19,7 +19,7 @@ from glt.settings import OWN_PARTS, TARGETS, Penalties, Reading, Training, names
 Config = dict[str, Any]
 T = TypeVar("T")
 
-SETUP = ["kind", "dataset", "data_fingerprint", "model", "model_fingerprint"]
+SETUP = ["kind", "dataset", "data_fingerprint", "model", "model_options", "model_fingerprint"]
 # Unlike the rates, these cannot be read off a curve, so they are named even beside another pruner.
 UNSEEN = (
     "weight_pruner",

@@ -30,7 +30,7 @@ MOST_COMPRESSION_ROUNDS = 24
 GROWING = ("seeds", "rewire", "edges")
 WINNER_RULE = ("tolerance", "confidence")
 STAMPS = ("format_version", "run_id", "versions", "portable", "parameters")
-NOTES = (*STAMPS, "shortcuts", "scaled_without_held_out", "val_errors", "held", "unused")
+NOTES = (*STAMPS, "shortcuts", "scaled_without_held_out", "val_errors", "held", "unused", "chosen")
 # How much of a run is wanted and how it is judged, or notes on it. None makes it another run.
 EXTENT = (*GROWING, "controls", *WINNER_RULE, *NOTES)
 # The rates stand for the targets, and the data's fingerprint for how it was read.
@@ -84,6 +84,10 @@ class RunConfig(dict[str, Any]):
     @property
     def training(self) -> Training:
         return training_of(self)
+
+    def of_seed(self, seed: int) -> dict[str, Any]:
+        """With the model and the settings that `auto` chose for this seed."""
+        return {**self, **self.get("chosen", {}).get(str(seed), {}).get("settings", {})}
 
     def required_keys(self, seed: int) -> list[str]:
         """The records without which a seed is not finished."""

@@ -5,7 +5,7 @@ import io
 import json
 import sys
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -23,15 +23,15 @@ from glt.runs.records import data_record
 from glt.runs.store import TABLES, Record, Store
 from glt.system.files import is_clutter, remove_partials, write_atomically, write_if_changed
 
-LOCKS = ".locks"
+LOCKS, SHARED = ".locks", ".shared"
 NAMED_IN_ROWS = ("dataset", "model", "pruner", "metric")
 
 
 class Folder(Store):
     path: Path
 
-    def __init__(self, path: Path, config: RunConfig) -> None:
-        self.path, self.config = path, config
+    def __init__(self, path: Path, config: RunConfig, in_sweep: bool = False) -> None:
+        self.path, self.config, self.in_sweep = path, config, in_sweep
         self._infos: dict[str, dict[str, Any]] = {}
 
     def __contains__(self, key: str) -> bool:
@@ -96,6 +96,15 @@ class Folder(Store):
             written = as_written(self.path)  # another process may have amended it too
             _write_config(self.path, written | {table: written.get(table, {}) | dict(entries)})
             self.config = read_config(self.path)
+
+    def shared(self, name: str, compute: Callable[[], Any]) -> Any:
+        home = self.path.parent if self.in_sweep else self.path
+        file = home / SHARED / f"{name}.json"
+        with Folder(home, self.config).locked(name):
+            with suppress(OSError, ValueError):  # it only saves time
+                return json.loads(file.read_bytes())
+            write_atomically(file, json.dumps(value := compute()).encode())
+            return value
 
     def write_tables(self) -> None:
         with self.locked():
@@ -177,7 +186,7 @@ def open_store(
         before = Folder(path, RunConfig.of(stored | extension(stored, config, path)))
         _check_records(before, config.seeds)
         has_data = before.has_its_data()
-    folder = Folder(path, config)
+    folder = Folder(path, config, in_sweep)
     with folder.locked():
         remove_partials(path)
         if not (stored := check_continues(path, config)):  # another process may have just begun it

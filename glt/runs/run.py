@@ -166,8 +166,9 @@ class Run:
                 if result.info["round"] == row["round"]
                 else None
             )
-        dataset = as_scaled(self.dataset, self.config, row["seed"])
-        parts = (masks.edges, masks.weights, initial, trained, self.config, dataset)
+        config = RunConfig.of(self.config).of_seed(row["seed"])
+        dataset = as_scaled(self.dataset, config, row["seed"])
+        parts = (masks.edges, masks.weights, initial, trained, config, dataset)
         return Ticket(row, *parts, narrowing, program)
 
 

@@ -61,6 +61,10 @@ class Store:
         """Set some entries of a table in the settings."""
         self.config[table] = self.config.get(table, {}) | dict(entries)
 
+    def shared(self, name: str, compute: Callable[[], Any]) -> Any:
+        """A JSON value that the seeds of a run, and the cells of a sweep, compute only once."""
+        return self.load_or_compute(name, lambda: Record({"value": compute()}, {})).info["value"]
+
     def write_tables(self) -> None:
         """Bring the CSV files up to date, where there are any."""
 

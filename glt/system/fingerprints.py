@@ -7,7 +7,7 @@ import platform
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from types import CodeType, FunctionType, ModuleType, SimpleNamespace
 from typing import Any
@@ -218,3 +218,24 @@ def ignores_argument(function: Any, place: int) -> bool:
     return not any(
         name in (operand if isinstance(operand, tuple) else [operand]) for _, operand in used
     )
+
+
+def recordable(value: Any) -> Any:
+    """A value for config.json. Arrays and functions become digests, and objects their repr."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not np.isfinite(value):
+        return str(value)
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, Mapping):
+        return {str(key): recordable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [recordable(item) for item in value]
+    if isinstance(value, torch.Tensor | np.ndarray):
+        array = value.numpy(force=True) if isinstance(value, torch.Tensor) else value
+        return f"array {hashlib.sha256(array.tobytes()).hexdigest()[:16]}"
+    if isinstance(value, set | frozenset):
+        return sorted(map(repr, value))
+    code = code_fingerprint(value)
+    return f"code {code[:16]}" if code else without_addresses(value)

@@ -18,7 +18,8 @@ from glt.graphs.batch import Batch
 from glt.graphs.edges import pairing_of
 from glt.graphs.subgraph import keep_items
 from glt.graphs.typed import as_pyg
-from glt.models.builtin import MODELS
+from glt.models.builtin import MODELS, Builder
+from glt.models.recipes import NODES, Recipe
 from glt.settings import Training
 from glt.tasks.objectives import OBJECTIVES, Objective
 from glt.tasks.samplers import Sampler
@@ -36,6 +37,7 @@ class Task(ABC):
     holds_out_graphs = False
     #: To go with `default_pruner`, in place of that pruner's own choice.
     default_weight_pruner: str | None = None
+    recipes: ClassVar[list[Recipe]] = NODES  # for `auto`
 
     def __init__(self, dataset: Dataset, seed: int) -> None:
         self.dataset, self.seed = dataset, seed
@@ -48,6 +50,11 @@ class Task(ABC):
         data.y = data.y.clone()
         data.y[~(data.train_mask | data.val_mask)] = -1
         return data
+
+    @property
+    def split_number(self) -> int:
+        """The first seed that has this split."""
+        return self.seed % self.dataset.data.train_mask.size(1)
 
     def sampler_for(self, settings: Training) -> type[Sampler]:
         if not (chosen := self.neighbour_sampler if settings.fanout else self.sampler):
@@ -117,8 +124,10 @@ class Task(ABC):
 
     @property
     def width(self) -> int:
-        """The `out_channels` of a model."""
         return self.dataset.num_outputs
+
+    def out_channels(self, settings: Training) -> int:
+        return self.width
 
     @property
     def classifies_nodes(self) -> bool:
@@ -138,8 +147,8 @@ class Task(ABC):
         """The default settings for the built-in model of that name, or for the user's model."""
         return MODELS[built_in].defaults if built_in else {}
 
-    def build(self, built_in: str, settings: Training) -> Module:
-        return MODELS[built_in].build(self.in_channels, self.width, settings)
+    def build(self, body: Builder, settings: Training) -> Module:
+        return body(self.in_channels, self.out_channels(settings), settings)
 
     def check_outputs(self, model: Module, batch: Batch, outputs: object) -> None:
         shape, rows = list(outputs.shape) if isinstance(outputs, Tensor) else [], len(batch.items)

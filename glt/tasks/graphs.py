@@ -9,8 +9,9 @@ from torch_geometric.data import Data
 
 from glt.data.dataset import SPLITS
 from glt.graphs.attributes import GRAPH, NODE, arc_keys, keys_under
-from glt.models.builtin import MODELS, RESIDUAL
+from glt.models.builtin import RESIDUAL, Builder
 from glt.models.many_graphs import ManyGraphs
+from glt.models.recipes import GRAPHS
 from glt.settings import Training
 from glt.tasks.base import Task, labels_as_given
 from glt.tasks.samplers import GraphBatches
@@ -21,6 +22,7 @@ DEFAULTS = RESIDUAL | {"layers": 3, "dropout": 0.1, "epochs": 50}
 class Graphs(Task):
     sampler = GraphBatches
     holds_out_graphs = True
+    recipes = GRAPHS
 
     @property
     def default_pruner(self) -> str:
@@ -29,9 +31,9 @@ class Graphs(Task):
     def training_defaults(self, built_in: str | None) -> dict[str, Any]:
         return DEFAULTS if built_in else {}
 
-    def build(self, built_in: str, settings: Training) -> Module:
+    def build(self, body: Builder, settings: Training) -> Module:
         pools = self.dataset.level == "graph"
-        return ManyGraphs(MODELS[built_in].build, self.data.x, self.width, pools, settings)
+        return ManyGraphs(body, self.data.x, self.width, pools, settings)
 
     def for_fit(self, data: Data) -> Any:
         """A PyG `Batch`, so that `data[data.train_mask]` is a list for any loader."""

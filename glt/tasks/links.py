@@ -20,6 +20,8 @@ from glt.graphs.batch import Batch
 from glt.graphs.edges import pair_arcs, pair_keys
 from glt.graphs.operations import pair_dots
 from glt.graphs.typed import schema_of
+from glt.models.builtin import Builder
+from glt.models.recipes import LINKS
 from glt.settings import Training
 from glt.system.randomness import derive_seed
 from glt.tasks.base import Task
@@ -27,7 +29,6 @@ from glt.tasks.link_samplers import LinkSampler, decode
 from glt.tasks.neighbour_samplers import NeighbourLinkSampler
 from glt.tasks.objectives import MultiLabel, Objective
 
-EMBEDDING = 64
 PUBLISHED = {"ogbl-collab": {"metric": "hits@50"}}
 DEFAULTS = {"hidden": 128, "dropout": 0.3, "epochs": 60, "weight_decay": 0.0}
 
@@ -81,9 +82,14 @@ class Ranking(MultiLabel):
 
 class Links(Task):
     sampler, neighbour_sampler = LinkSampler, NeighbourLinkSampler
+    recipes = LINKS
 
     def __init__(self, dataset: Dataset, seed: int) -> None:
         super().__init__(split_for_seed(dataset, seed), seed)
+
+    @property
+    def split_number(self) -> int:
+        return 0 if self.dataset.own_split else self.seed
 
     @cached_property
     def visible(self) -> Data:
@@ -139,7 +145,10 @@ class Links(Task):
 
     @property
     def width(self) -> int:
-        return EMBEDDING
+        return Training.embedding
+
+    def out_channels(self, settings: Training) -> int:
+        return settings.embedding
 
     @property
     def default_pruner(self) -> str:
@@ -149,8 +158,8 @@ class Links(Task):
         usual = super().training_defaults(built_in)
         return usual | DEFAULTS if built_in else {"weight_decay": 0.0}
 
-    def build(self, built_in: str, settings: Training) -> Module:
-        model = super().build(built_in, settings)
+    def build(self, body: Builder, settings: Training) -> Module:
+        model = super().build(body, settings)
         model.decode = Cosine()  # it has no weights, so the state is still the stock model's
         return model
 

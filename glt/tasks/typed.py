@@ -9,7 +9,7 @@ from torch.nn import Module
 from glt.graphs.features import is_sparse_enough
 from glt.graphs.operations import pair_dots
 from glt.graphs.typed import Schema, scaling_key, type_key
-from glt.models.builtin import MODELS
+from glt.models.builtin import Builder
 from glt.models.typed import Projection, Typed
 from glt.settings import Training
 from glt.tasks.base import Task
@@ -34,10 +34,10 @@ class OnTypes(Task):
     def classifies_nodes(self) -> bool:
         return False  # only one type's
 
-    def build(self, built_in: str, settings: Training) -> Module:
+    def build(self, body: Builder, settings: Training) -> Module:
         projections = [self._projection(n, settings.hidden) for n in range(len(self.schema.counts))]
-        body = MODELS[built_in].build(settings.hidden, self.width, settings)
-        return Typed(self.schema, projections, body, self._input_dropout(settings))
+        inner = body(settings.hidden, self.out_channels(settings), settings)
+        return Typed(self.schema, projections, inner, self._input_dropout(settings))
 
     def _projection(self, number: int, width: int) -> Projection:
         x, scaling = self.data[type_key(number, "x")], self.data.get(scaling_key(number))
@@ -98,8 +98,8 @@ class TypedLinks(OnTypes, Links):
     def _input_dropout(self, settings: Training) -> float:
         return 0.0  # a node's only feature is often which node it is
 
-    def build(self, built_in: str, settings: Training) -> Module:
-        model = super().build(built_in, settings)
+    def build(self, body: Builder, settings: Training) -> Module:
+        model = super().build(body, settings)
         model.decode = TypedDot(*self.schema.target[::2])
         return model
 

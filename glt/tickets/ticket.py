@@ -143,7 +143,12 @@ class Ticket:
                 "or factory that you searched with, as in ticket.model(MyModel), or on the command "
                 "line --model my_file.py:MyModel."
             )
-        return ModelSource(self.config["model"] if model is None else model)
+        options = None if isinstance(model, Module) else self.config.get("model_options")
+        if isinstance(model, partial):  # which may give an option that JSON could not hold
+            options = {k: v for k, v in (options or {}).items() if k not in model.keywords}
+        source = ModelSource(self.config["model"] if model is None else model, options)
+        source.by_position = self.config.get("format_version", 3) < 3
+        return source
 
     def _trained(self, source: ModelSource, module: Module) -> Module:
         try:
@@ -179,7 +184,7 @@ class Ticket:
         contents = {
             "config": self.config,
             "result": self.result,
-            "out_channels": self._task.width,
+            "out_channels": self._task.out_channels(self._settings),
             "arc_mask": self.arc_mask,
             "weight_masks": self.weight_masks,
             "initial_state": self.initial_state,

@@ -56,6 +56,8 @@ class Recipe:
     val_data: Data | None = None  # the pruned graph to validate on, if it is not the one trained on
     on_step: Callable[[TrainingStep], bool | None] | None = None  # True ends the training
     soft_edges: bool = False  # for that hook
+    # Gets each validated epoch's number, training loss and score. True ends the training.
+    on_epoch: Callable[[int, float, float], bool | None] | None = None
 
     @cached_property
     def targeted(self) -> Tensor | None:

@@ -62,6 +62,8 @@ def check_reads_graph(spec: ModelSpec) -> None:
     """Refuse a model that ignores its `edge_index`, since all edges could go at no loss."""
     probe, name = spec.probe, type(spec.module).__name__
     batch = probe.batch
+    if spec.built_in and not MODELS[spec.built_in].reads_graph:
+        raise GltError(f"{spec.built_in} reads no edge, so none can be pruned or rewired for it.")
     if spec.built_in or not (batch.edge_of_arc >= 0).any():
         return
     edges = batch.edge_of_arc[batch.edge_of_arc >= 0].unique()

@@ -1,17 +1,20 @@
 """Where a model comes from: a name, a file, a module or a factory."""
 
 import inspect
+import re
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import torch
 from torch.nn import Module
 from torch.nn.utils import prune
 
-from glt.errors import GltError, unknown_name
-from glt.models.builtin import MODELS
+from glt.errors import GltError, check_known, unknown_name
+from glt.models.builtin import AUTO, MODELS
 from glt.models.calling import Call, possible_calls
-from glt.settings import Training
+from glt.settings import Training, names_of, pick
 from glt.system.loading import load_from_file, names_a_file
 from glt.tasks.base import Task
 from glt.training.probe import Probe, without_caches
@@ -19,8 +22,18 @@ from glt.training.probe import Probe, without_caches
 ModelLike = str | Module | Callable[[int, int], Module]
 
 
+WHO_TAKES_OPTIONS = "They go to --model gnn, or to a class or factory of your own."
+INPUTS = re.compile(r"(n|num)?_?(in|input|(node_)?feat).*|(d|dim|c|n)_?in")
+OUTPUTS = re.compile(r"(n|num)?_?(out|class|target|label).*|(d|dim|c|n)_?out")
+NO_SIZE = re.compile(r"hid|width|layer|depth|drop|head|unit|^h(_|dim|$)|^[kp]$")
+
+
 class ModelSource:
-    def __init__(self, model: ModelLike) -> None:
+    """`options` go by keyword to a user's class or factory, or to a built-in model."""
+
+    by_position = False  # as the models of runs before format 3 got their sizes
+
+    def __init__(self, model: ModelLike, options: Mapping[str, Any] | None = None) -> None:
         if isinstance(model, str) and names_a_file(model):
             model = load_from_file(model)
         self.built_in = model.lower() if isinstance(model, str) else None
@@ -28,7 +41,7 @@ class ModelSource:
         if isinstance(model, str):
             self.name = model.lower()
             if self.name not in MODELS:
-                raise unknown_name("model", model, MODELS)
+                raise unknown_name("model", model, [AUTO, *MODELS])
         elif callable(model):
             self.name = getattr(model, "__name__", type(model).__name__)
         else:
@@ -36,6 +49,19 @@ class ModelSource:
                 f"model is {model!r}, but must be a name, a torch Module, or a function "
                 "(in_channels, out_channels) -> Module."
             )
+        self.options = dict(options or {})
+        table = MODELS[self.name].options if self.built_in else None
+        if table:
+            check_known(f"option of {self.name}", self.options, names_of(table))
+            self.options = asdict(table(**pick(table, self.options)))
+        elif options and (self.built_in or isinstance(model, Module)):
+            raise GltError(f"{self.name} takes no model_options. {WHO_TAKES_OPTIONS}")
+
+    @property
+    def normalises(self) -> bool:
+        """Does it take the root of each node's total edge weight?"""
+        is_gcn = self.options.get("conv") == "gcn"
+        return bool(self.built_in) and (MODELS[self.name].normalises or is_gcn)
 
     def check_options(self, options: Mapping[str, Any]) -> None:
         if "delay_beyond" in options and self.built_in != "drew-gcn":
@@ -48,7 +74,8 @@ class ModelSource:
         shaping = [key for key in ("hidden", "layers", "dropout") if key in options]
         if shaping and not self.built_in:
             raise GltError(
-                f"{shaping[0]} shapes the built-in models only. Set it in your own model instead."
+                f"{shaping[0]} shapes the built-in models only. For your own, give it with "
+                f"--model-option, as in {shaping[0]}={options[shaping[0]]}."
             )
 
     def seed_for(self, seed: int) -> int:
@@ -58,26 +85,48 @@ class ModelSource:
     def instantiate(self, task: Task, settings: Training) -> Module:
         """A new module on the CPU that has seen no graph. It may still have lazy layers."""
         if self.built_in:
-            return task.build(self.built_in, settings)
-        return without_caches(_checked(self._user_module(task)))
+            return task.build(partial(MODELS[self.built_in].build, **self.options), settings)
+        return without_caches(_checked(self._user_module(task, settings)))
 
     def find_call(self, module: Module, probe: Probe) -> Call:
         return next(possible_calls(module, probe.batch)) if self.built_in else probe.call_of(module)
 
-    def _user_module(self, task: Task) -> Module:
+    def _user_module(self, task: Task, settings: Training) -> Module:
         if isinstance(self.given, Module):
             return self.given
         try:
-            takes_none = not inspect.signature(self.given).parameters
-            module = self.given() if takes_none else self.given(task.in_channels, task.width)
+            args, keywords = self._sizes(task.in_channels, task.out_channels(settings))
+            module = self.given(*args, **keywords, **self.options)
         except TypeError as error:
             raise GltError(
-                f"{self.name}(in_channels, out_channels) failed: {error}. "
-                "Give a factory that takes those two numbers."
+                f"Cannot build {self.name}: {error}. It is given in_channels and out_channels. "
+                "Give any other argument with --model-option NAME=VALUE (model_options=)."
             ) from error
         if not isinstance(module, Module):
             raise GltError(f"{self.name} returned {type(module).__name__}, not a torch Module.")
         return module
+
+    def _sizes(self, inputs: int, outputs: int) -> tuple[list[int], dict[str, int]]:
+        """Each size goes to the parameter named for it, or else to the first or the second."""
+        parameters = list(inspect.signature(self.given).parameters.values())
+        unnamed = any(p.kind in (p.VAR_POSITIONAL, p.POSITIONAL_ONLY) for p in parameters[:2])
+        if unnamed or parameters and self.by_position:
+            return [inputs, outputs], {}
+        names = [p.name for p in parameters if p.kind != p.VAR_KEYWORD]
+        free = [name for name in names if not NO_SIZE.search(name.lower())]
+        sizes = [p.name for p in parameters if p.name in free and _may_be_a_size(p.default)]
+        named = [[n for n in sizes if role.fullmatch(n.lower())] for role in (INPUTS, OUTPUTS)]
+        keywords: dict[str, int] = {}
+        for place, size in enumerate((inputs, outputs)):
+            by_place = [
+                n for n in names[place : place + 1] if n in free and n not in named[1 - place]
+            ]
+            keywords |= dict.fromkeys((named[place] or by_place)[:1], size)
+        return [], {name: size for name, size in keywords.items() if name not in self.options}
+
+
+def _may_be_a_size(default: Any) -> bool:
+    return default in (None, inspect.Parameter.empty) or type(default) is int
 
 
 def draw_anew(module: Module) -> None:

@@ -136,10 +136,13 @@ class TorchEngine(Engine):
         with seeded(recipe.seed):
             for epoch in range(1, recipe.epochs + 1):
                 net.module.train()
+                losses = []
                 for loss in self._losses(net, recipe):
-                    finite &= learner.step(loss).isfinite().to(self.device)
+                    losses.append(learner.step(loss).to(self.device))
                     if learner.is_done:
                         break
+                mean_loss = torch.stack(losses).mean()
+                finite &= mean_loss.isfinite()
                 learner.end_steps()
                 measure_norms(net.module, net, sample)
                 if epoch % NAN_CHECK_EPOCHS == 0 and not finite:
@@ -148,6 +151,8 @@ class TorchEngine(Engine):
                     score, val_loss = self._validate(net, validating)
                     best.offer(score)
                     learner.end_epoch(val_loss, self.objective.sign * score)
+                    if recipe.on_epoch and recipe.on_epoch(epoch, float(mean_loss), float(score)):
+                        break
                     if patience and best.epochs_since >= patience:
                         break
                 if learner.is_done:

@@ -74,9 +74,10 @@ EDGE_FORMS = {
     "who and whom": (csv(EDGES.set_axis(["who", "whom"], axis=1), index=True), "--sides 1"),
     "pandas' header": (csv(pd.DataFrame(PAIRS[PAIRS.sum(1) > 1])) + "0,1\n",),
     "sizes": (f"40 {len(PAIRS)}\n" + bare(EDGES, sep=" "), "--header yes"),
+    "spaces and a tab": (bare(EDGES, sep=" ").replace("\n", "\t1600000000\n"),),
     "edge_index": (bare(EDGES.T), "--edge-layout rows"),
     "matrix": (bare(MATRIX), "--edge-layout matrix"),
-    "named matrix": (csv(MATRIX, index=True), "--edge-layout matrix"),
+    "named matrix": (csv(MATRIX[::-1], index=True), "--edge-layout matrix"),
     "floats": (csv(EDGES.astype({"target": float})), "--spelling loose"),
     "a total": (bare(EDGES) + "Total,120\n", "--drop-bad-rows"),
     "two files in one": (csv(EDGES[:9]) + csv(EDGES[9:]), "--drop-bad-rows"),
@@ -356,3 +357,33 @@ def test_real_files_by_path(data_root):
         ["--sides 2"], load_dataset, data_root / "movielens/ratings.csv", task="links"
     )
     assert "10,334 nodes, 100,836 edges" in first_line(films)
+
+
+def test_two_sides_are_asked_about_beside_a_table_of_one(tmp_path):
+    books = pd.DataFrame({"bookId": range(1, 21), "thick": np.arange(20) % 2})
+    turned = RATED[RATED.columns[::-1]]
+    assert (
+        following(["--sides 2"], load_dataset, turned, nodes=books, task="links").data.x.size(0)
+        == 28
+    )
+    (tmp_path / "ratings.dat").write_text(bare(RATED).replace(",", "::"))
+    cures, nodes = ["--sides 2", "--id-column right"], books.set_axis([0, 1], axis=1)
+    found = following(cures, load_dataset, tmp_path / "ratings.dat", nodes=nodes, task="links")
+    assert found.data.x.size(0) == 28
+
+
+def test_frames_as_numpy_and_networkx_give_them():
+    check_is_the_graph(load_dataset(EDGES, nodes=pd.DataFrame(X).assign(label=NODES.label)))
+    assert load_graph(nx.to_pandas_edgelist(nx.grid_2d_graph(4, 4)))[0].num_nodes == 16
+
+
+def test_what_would_shift_or_leak_is_not_read_in_silence(tmp_path):
+    (tmp_path / "labels.csv").write_text(csv(NODES[["label"]]).replace("\nelm", "\n", 1))
+    with pytest.raises(glt.GltError, match="'1' is not an id"):  # rather than the next row's label
+        load_dataset(EDGES, nodes=tmp_path / "labels.csv", id_column="from-0")
+    with pytest.raises(glt.GltError, match="copy of the label"):
+        load_dataset(EDGES, nodes=NODES.assign(c=[np.nan, *Y[1:]]))
+    with pytest.raises(glt.GltError, match="different lengths"):
+        load_dataset(EDGES, nodes=VECTORS.assign(feat=["0,1,1"] + ["0,1,0,1"] * 39))
+    with pytest.raises(glt.GltError, match="--edge-columns p1,p2"):
+        load_graph(EDGES.set_axis(["p1", "p2"], axis=1).assign(start=1990, end=1999))

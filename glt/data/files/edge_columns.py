@@ -36,12 +36,16 @@ def find_ends(table: Table, used: list[Column], request: Request) -> list[Column
     if names := listed_names(request.reading.edge_columns):
         ends = [column for name in names if (column := table.find(name))]
         if not 2 <= len({*ends}) == len(names) <= 3:
-            raise _unclear(table, used, f"--edge-columns {','.join(names)} does not fit it")
+            listed = ", ".join(column.name for column in used[:10])
+            raise GltError(f"{table.origin}: --edge-columns needs two or three of {listed}.")
         return ends
     if names_the_ends([column.heading for column in used]):
         ends = [*named(used, SOURCE, "source"), *named(used, TARGET, "target")]
         if len(ends) > 2:
             raise _unclear(table, used, "several columns could be the ends")
+        is_second = not {*ends} & {*used[:2]} and names_the_ends([c.heading for c in ends]) < 2
+        if is_second and of_one_kind(*used[:2]) and _shared(*used[:2]):
+            raise _unclear(table, used[:2], "two pairs of columns could be the ends")
         return ends
     used = [c for c in used if c not in named(used, WEIGHT, "weight")]
     if len(used) < 2:
@@ -50,6 +54,8 @@ def find_ends(table: Table, used: list[Column], request: Request) -> list[Column
         if not ROW_NUMBER.fullmatch(_plain(first.heading)):
             raise _unclear(table, used[1:], "the first column could be row numbers, or ids")
         used = used[1:]
+    if len(ids := [c for c in used if _plain(c.heading).endswith("id")]) == 2 < len(used):
+        return ids
     if len(used) > 2:
         _check_first_two(table, used, request)
     return used[:2]
@@ -63,8 +69,8 @@ def _check_first_two(table: Table, used: list[Column], request: Request) -> None
     if not by_position:
         if not (request.reading.sides or of_one_kind(source, target) or _shared(source, target)):
             raise _unclear(table, used, "cannot tell which columns are the ids")
-    elif _counts(source) and len(table) > 3 and all(map(str.isdecimal, third.texts)):
-        raise _unclear(table, used[1:], "the first column could be row numbers, or ids")
+    elif _counts(source) and len(table) > 3 and third.texts[1:] and third.at(0).isdecimal():
+        raise _unclear(table, used[1:], "the first column could be row numbers (if ids, give 1,2)")
     elif len(rest := used[2 : len(used) - holds_timestamps(used[-1])]) > 1 or (
         rest and as_floats(third.texts) is None
     ):

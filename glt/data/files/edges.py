@@ -57,9 +57,11 @@ class Edges:
             self._drop_what_is_no_edge(listed)
         self.sides: list[str] = []
         if reading.sides == 2 or not reading.sides and any(map(TWO_SIDED.match, table.title)):
+            if graph:
+                raise GltError(f"{table.origin} has a graph_id, so it cannot take --sides 2.")
             names = [column.heading for column in ends[:2]]
             self.sides = names if all(names) and len({*names}) == 2 else ["left", "right"]
-        elif not (is_exact or listed or reading.sides):
+        elif not (is_exact or reading.sides):
             doubts.check_one_sided(*self.end_columns)
         self._number_the_ids()
         if not (is_exact or reading.header or self.sides):
@@ -162,9 +164,13 @@ class Edges:
         return given_splits(fields, len(self.table), origin)[:, :, 0] if parts else None, None
 
 
+def graph_names(graph: Column) -> list[str]:
+    return [text.replace(":", "_") for text in graph.texts]
+
+
 def in_graph(ids: Column, graph: Column | None) -> Column:
     """Where each graph numbers its own nodes, an id starts with the graph's."""
     if graph is None:
         return ids
-    both = graph.spread(graph.texts, object) + ":" + ids.spread(ids.texts, object)
+    both = graph.spread(graph_names(graph), object) + ":" + ids.spread(ids.texts, object)
     return replace(ids, cells=pd.Series(both, ids.cells.index, object))

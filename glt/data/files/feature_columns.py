@@ -47,13 +47,13 @@ def read_features(
         )
     leaks = [] if y is None else [LeakCheck(one) for one in y.reshape(len(y), -1).T]
     for column in columns:
-        if column in drawn or not column.is_numeric and column.texts == [""]:
+        if column in drawn or not (column.is_numeric or column.holds_lists or any(column.texts)):
             continue
         with request.needed_to_train(f"the column '{column.name}'"):
             own, values = _read_vectors(column) or _read_feature(column, numbers, request)
             if column not in kept and len(own) == 1:
                 _check_is_no_id(column, values[:, 0])
-            for leak in leaks if isinstance(values, np.ndarray) else ():
+            for leak in leaks if own and isinstance(values, np.ndarray) else ():
                 leak.check(column, values)
             blocks.append(values)
             names += own
@@ -103,7 +103,9 @@ def _read_vectors(column: Column) -> tuple[list[str], Any] | None:
     if column.holds_lists:
         lists = [cell if np.ndim(cell) else None for cell in column.cells]
     elif not column.is_numeric and any(map(_is_a_list, column.texts[:20])):
-        entries = [ENTRIES.findall(text) if text else None for text in column.texts]
+        entries = [
+            None if cells.is_missing(text) else ENTRIES.findall(text) for text in column.texts
+        ]
         lists = [entries[code] for code in column.codes]
     else:
         return None
@@ -113,10 +115,11 @@ def _read_vectors(column: Column) -> tuple[list[str], Any] | None:
         values = np.concatenate([each for each in lists if each is not None]).astype(float)
     except (ValueError, TypeError):
         raise _leave_out(column, "holds lists of other things than numbers") from None
-    if (sizes[given] == sizes.max()).all():
+    usual = (sizes[given] == np.median(sizes[given])).mean()
+    if usual == 1 or not len(values):
         matrix = np.full((len(lists), sizes.max()), np.nan)
         matrix[given] = values.reshape(given.sum(), -1)
-    elif ((values >= 0) & (values % 1 == 0)).all():
+    elif usual < 0.9 and ((values >= 0) & (values % 1 == 0)).all():
         check_limit(column.origin, "features", width := int(values.max()) + 1)
         places = np.repeat(np.arange(len(lists)), sizes), values.astype(int)
         matrix = scipy.sparse.csr_array((values >= 0, places), (len(lists), width))
@@ -138,7 +141,7 @@ def _check_is_no_id(column: Column, values: Any) -> None:
     if len(distinct) < 0.9 * len(values) or HINTED.search(column.name):
         return
     counts_up = len(distinct) == len(values) == distinct[-1] - distinct[0] + 1
-    is_a_serial = distinct[0] >= 1e9 or distinct[0] >= max(1e6, distinct[-1] / 10)
+    is_a_serial = distinct[0] >= 1e9 or distinct[0] >= max(1e7, distinct[-1] / 10)
     if NAMES_AN_ID.search(column.name) or counts_up or is_a_serial:
         cure = f" If it is a feature, add --keep-columns {column.name}."
         raise GltError(f"{_leave_out(column, 'looks like an identifier')}{cure}")
@@ -153,11 +156,18 @@ class LeakCheck:
     """Refuses a column that is the label under another name or another spelling."""
 
     def __init__(self, y: NDArray[np.float64]) -> None:
-        self.known = ~np.isnan(y)
+        self.all, self.known = y, ~np.isnan(y)
         self.y = y[self.known]
         self.values, self.first_rows, self.classes = np.unique(self.y, True, True)
 
-    def check(self, column: Column, values: NDArray[np.generic]) -> None:
+    def check(self, column: Column, values: NDArray[Any]) -> None:
+        if np.isnan(values[:, 0]).any():  # a copy may have gaps
+            return LeakCheck(np.where(np.isnan(values[:, 0]), np.nan, self.all))._check(
+                column, values
+            )
+        return self._check(column, values)
+
+    def _check(self, column: Column, values: NDArray[Any]) -> None:
         count, codes = len(self.values), column.codes[self.known]
         if count < 2 or len(codes) < NO_COINCIDENCE:
             return

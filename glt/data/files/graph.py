@@ -1,6 +1,6 @@
 """The one way from tables to a graph, wherever the tables came from."""
 
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +15,11 @@ from glt.data.files.feature_columns import read_features
 from glt.data.files.label_columns import label_columns, read_labels
 from glt.data.files.node_ids import Nodes, join_nodes
 from glt.data.files.request import Request
-from glt.data.files.split_columns import is_a_split, read_split
+from glt.data.files.split_columns import is_a_split, read_split, split_files, splits_beside
 from glt.data.files.table import Table
 from glt.data.given_links import from_listed_edges
 from glt.data.splits import given_splits
 from glt.errors import GltError
-
-SplitFiles = Callable[[list[str]], dict[str, Any]]  # from the nodes' ids to the fields of a split
 
 
 class Tables(NamedTuple):
@@ -33,14 +31,16 @@ class Tables(NamedTuple):
     two_sided: bool = False  # and its ids already differ by side
 
 
-def graph_of(file: Tables, tables: list[Table], request: Request, beside: SplitFiles) -> Unchecked:
+def graph_of(file: Tables, tables: list[Table], request: Request, paths: list[Path]) -> Unchecked:
+    """A split may lie beside the first of the `paths`."""
     is_exact = file.nodes is not None
     edges = Edges(file.edges, request, is_exact, listed=is_exact or bool(tables))
     nodes = join_nodes(tables, file.nodes, edges, request)
     if tables or nodes.table.columns:
-        raw = _read_nodes(nodes, request, beside, may_be_drawn=is_exact)
+        raw = _read_nodes(nodes, request, paths, may_be_drawn=is_exact)
     else:
         raw = Unchecked("", file.edges.origin, Data(), node_ids=nodes.ids)
+        request.left_out += [f"the split in {path.name}" for path in split_files(paths)]
     data, count = raw.data, len(nodes.ids)
     data.num_nodes = None if "x" in data else count
     pairs = torch.from_numpy(nodes.of_edges[edges.pairs]).T
@@ -55,9 +55,7 @@ def graph_of(file: Tables, tables: list[Table], request: Request, beside: SplitF
     return raw._replace(split_by=time.name if time else None)
 
 
-def _read_nodes(
-    nodes: Nodes, request: Request, beside: SplitFiles, may_be_drawn: bool
-) -> Unchecked:
+def _read_nodes(nodes: Nodes, request: Request, paths: list[Path], may_be_drawn: bool) -> Unchecked:
     table, numbers, data = nodes.table, Numbers(request.reading.decimal), Data()
     labels = label_columns(table, request)
     y = spelling = names = None
@@ -75,7 +73,9 @@ def _read_nodes(
         # Labels without their split would be trained on under another.
         with request.needed_to_train("the split, and so the labels"):
             fields = {column.name: read_split(column) for column in splits}
-            fields = _one_split(fields, beside(nodes.ids), len(nodes.ids), table.origin)
+            fields = _one_split(
+                fields, splits_beside(paths, request, nodes.ids), len(nodes.ids), table.origin
+            )
             rows = _labelled_rows(y, nodes.batch)
             if fields and (isinstance(rows, np.ndarray) or not request.for_training):
                 masks = given_splits(fields, len(nodes.ids), table.origin)[:, rows].squeeze(2)

@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable
+from itertools import chain
 from typing import NamedTuple
 
 from glt.data.files.cells import NUMBER
@@ -48,7 +49,7 @@ def find_layout(lines: list[str], recognise: Recogniser, header: str | None) -> 
     first = next((i for i, cells in rows.items() if len(cells) > 1), 0)
     if header == "no":
         separator, place, names = usual, first - 1, []
-    elif header and not recognise(names):
+    elif header and first in rows and not recognise(names):
         separator, place, names = usual, first, rows[first] * (len(rows[first]) == width)
     elif not (header or recognise(names) and _can_be_header(place, names, rows)):
         separator, (place, names) = usual, _unknown_header(rows, width)
@@ -68,7 +69,10 @@ def _usual_separator(lines: list[str]) -> str:
     """The one that splits most of the lines, or else spaces."""
     splits = {s: sum(sum(map(bool, _cells(line, s))) > 1 for line in lines) for s in SEPARATORS}
     best = max(splits, key=splits.__getitem__)
-    mixed = best == "\t" and splits[best] < len(lines) and {len(t.split()) for t in lines} == {2}
+    words = [line.split() for line in lines]
+    is_list = {*map(len, words)} == {2} and splits[best] < len(lines)
+    spaced = all(map(NUMBER.fullmatch, chain(*words))) and re.search(r"\d +\d", "\n".join(lines))
+    mixed = best == "\t" and len({*map(len, words)}) == 1 and (is_list or spaced)
     decimal_commas = all(re.fullmatch(r"[^\s,]+ +[^\s,]+ +\d+(,\d+)?\s*", line) for line in lines)
     return best if 2 * splits[best] > len(lines) and not (mixed or decimal_commas) else SPACES
 

@@ -58,6 +58,10 @@ def laid_out(table: Table, request: Request) -> Tables:
     columns, numbers = columns[len(columns) == len(table) + 1 :], Numbers(request.reading.decimal)
     matrix = np.nan_to_num([numbers.read(column, "".__eq__) for column in columns]).T
     names = [column.heading for column in columns] if table.has_header else None
+    rows = [table.columns[0].at(row) for row in range(len(table))]
+    if names and table.columns[0] not in columns and sorted(rows) == sorted(names):
+        matrix = matrix[pd.Index(rows).get_indexer(names)]
+    numbers.check_marks()
     return tables_of(matrix, table.origin, 0, names)
 
 
@@ -97,7 +101,8 @@ def read_mat(path: Path, request: Request) -> tuple[Tables, Data]:
         for _, shape, kind in scipy.io.whosmat(path):
             check_limit(path, "feature values", 0 if kind == "sparse" else int(np.prod(shape)))
         found = scipy.io.loadmat(path, simplify_cells=True)
-    found = {k: v for k, v in (found | found.get("Problem", {})).items() if hasattr(v, "shape")}
+    found |= next((v for v in found.values() if isinstance(v, dict)), {})  # SuiteSparse's Problem
+    found = {name: value for name, value in found.items() if hasattr(value, "shape")}
     request.found |= (ignored := {*listed_names(request.reading.ignore_columns)} & {*found})
     found = {name: value for name, value in found.items() if name not in ignored}
     wanted = VARIABLES | {
@@ -108,7 +113,8 @@ def read_mat(path: Path, request: Request) -> tuple[Tables, Data]:
         names = [name for name in found if re.fullmatch(pattern, name, re.I)]
         if not (names or chosen):
             names = [name for name, v in found.items() if v.ndim == 2 and len({*v.shape}) == 1]
-        if len(names) > 1 or not (names or chosen):
+        is_needed = not chosen or role == "labels" and request.reading.label_column
+        if len(names) > 1 or is_needed and not names:
             cure = f"Leave out the others, as in --ignore-columns {','.join(names[1:])}."
             held = cure if names else f"It holds: {', '.join(found)}."
             raise GltError(f"{path} has {' and '.join(names) or 'nothing'} for the {role}. {held}")

@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from glt.data.edge_csv import unescape_id
-from glt.data.files.cells import loosely
-from glt.data.files.edges import Edges, in_graph
+from glt.data.files.cells import NUMBER, loosely
+from glt.data.files.edges import Edges, graph_names, in_graph
 from glt.data.files.request import Request, listed_names
 from glt.data.files.split_columns import ID_NAMES
 from glt.data.files.table import Column, Table, number_texts
@@ -32,7 +32,9 @@ def join_nodes(tables: list[Table], own: Table | None, edges: Edges, request: Re
     many = edges.graph is not None
     if own is None and not (tables or many):
         return Nodes(edges.ids, Table(edges.table.origin, []), np.arange(len(edges.ids)), None)
-    of_graphs = [t for t in tables if many and not any(map(t.named, ID_NAMES)) and _lists_graphs(t)]
+    of_graphs = [
+        t for t in tables if many and not any(map(t.named, ID_NAMES[:-1])) and _lists_graphs(t)
+    ]
     keyed = [
         _with_ids(t, _id_column(t, edges, request), edges) for t in tables if t not in of_graphs
     ]
@@ -56,7 +58,7 @@ def join_nodes(tables: list[Table], own: Table | None, edges: Edges, request: Re
         columns += table.columns if own_ids == ids else [c.take(found) for c in table.columns]
     for table in of_graphs:
         graph = table.named("graph_id")[0]
-        found = pd.Index(graph.texts).get_indexer(graphs)[batch]
+        found = pd.Index(graph_names(graph)).get_indexer(graphs)[batch]
         columns += [c.take(found) for c in _data_columns(table, request, graph).columns]
     origin = " + ".join(table.origin for table in tables or [edges.table])
     return Nodes(ids, Table(origin, columns), _nodes_of_edges(index, edges, origin), batch)
@@ -73,13 +75,19 @@ def _id_column(table: Table, edges: Edges, request: Request) -> Column:
     first = table.columns[0]
 
     def numbered(start: int) -> Column:
-        return replace(first, cells=pd.Series(start + np.arange(len(table)), first.cells.index))
+        rows = first.cells.index  # a blank row is a node, if the edges show that one is missing
+        has_gaps = table.separator and str(start + len(table)) in wanted
+        numbers = rows - rows[0] if has_gaps else np.arange(len(table))
+        return replace(first, cells=pd.Series(start + numbers, rows))
 
+    wanted = {loosely(text) for column in edges.end_columns for text in column.texts}
     for name in listed_names(request.reading.id_column, table):
-        if column := numbered(BY_ROW[name]) if name in BY_ROW else table.find(name):
+        column = numbered(BY_ROW[name]) if name in BY_ROW else table.find(name)
+        if not column and name in edges.sides and name not in request.found:
+            column = replace(first, heading=name)
+        if column:
             request.found.update(listed_names(name))
             return column
-    wanted = {loosely(text) for column in edges.end_columns for text in column.texts}
 
     def shared(column: Column) -> float:
         found = wanted.intersection(map(loosely, column.texts))
@@ -94,7 +102,7 @@ def _id_column(table: Table, edges: Edges, request: Request) -> Column:
         return usual
     if not usual and likely == [first] and (shared(first) == 1 or not starts):
         return first
-    if not (usual or likely) and len(starts) == 1:
+    if not (usual or likely) and len(starts) == 1 and numbered(BY_ROW[starts[0]]).at(-1) in wanted:
         return numbered(BY_ROW[starts[0]])
     cures = " or ".join(f"--id-column {n}" for n in [c.name for c in likely] + starts or ["NAME"])
     raise GltError(
@@ -118,7 +126,9 @@ def _with_ids(table: Table, ids: Column, edges: Edges) -> tuple[list[str], Table
     texts = ids.spread(list(map(unescape_id, ids.texts)), object)
     bad = pd.Index(map(request.key, texts), object).duplicated()
     problem = "the id '{}' is repeated."
-    if texts[-1].lower() in TOTALS and texts[-1] not in edges.ids:
+    last = [column.at(-1).lower() for column in (ids, *rest.columns[:3])]
+    is_bare = len(rest.columns) > 1 and not any(last[1:]) and not last[0].isalnum()
+    if (is_bare or {*last} & {*TOTALS}) and texts[-1] not in edges.ids:
         problem, bad[-1] = problem if bad.any() else "'{}' looks like a row of totals.", True
     if empty.any():
         problem = "the id is empty." if empty[(bad := bad | empty).argmax()] else problem
@@ -133,8 +143,8 @@ def _on_their_sides(texts: list[str], column: Column, edges: Edges) -> list[str]
     known = {*edges.ids} if edges.sides else ()
     found = [[both for s in edges.sides if (both := f"{s}:{text}") in known] for text in texts]
     if text := next((text for text, both in zip(texts, found, strict=True) if both[1:]), None):
-        problem = f"'{text}' is on both sides. If those are the same nodes, add --sides 1."
-        raise column.error(text, f"{problem} A side's table names its ids as the edges do.")
+        cures = " or ".join(f"--id-column {side}" for side in edges.sides)
+        raise column.error(text, f"'{text}' is on both sides. Say which this table is of: {cures}.")
     return [both[0] if both else text for text, both in zip(texts, found, strict=True)]
 
 
@@ -143,12 +153,19 @@ def _data_columns(table: Table, request: Request, *ids: Column | None) -> Table:
     start = next((place for place, column in enumerate(table.columns) if column.heading), 0)
     ignored = request.chosen("ignore_columns", table)
     kept = [*request.chosen("keep_columns", table)]
-    columns = [column for column in table.columns[start:] if column not in (*ids, *ignored)]
+    margin = [c for c in table.columns[:start] if len(c.texts) == 1 or _are_row_names(c)]
+    gone = [column.cells for column in (*ids, *ignored, *margin) if column]
+    columns = [c for c in table.columns if not any(c.cells is cells for cells in gone)]
     for column in columns if table.has_header else ():
         if not (column.heading or column in kept) and (text := max(column.texts)):
             cures = f"--ignore-columns {column.name} or --keep-columns {column.name}"
             raise column.error(text, f"'{text}' has no column name. Add {cures}.")
     return replace(table, columns=columns)
+
+
+def _are_row_names(column: Column) -> bool:
+    is_a_fraction = "." in column.at(0) and NUMBER.fullmatch(column.at(0))
+    return len(column.texts) == len(column.cells) and not is_a_fraction
 
 
 def _nodes_of_edges(index: pd.Index, edges: Edges, origin: str) -> NDArray[np.int64]:
@@ -160,5 +177,7 @@ def _nodes_of_edges(index: pd.Index, edges: Edges, origin: str) -> NDArray[np.in
         problem += " To match ids that are spelled nearly alike, add --spelling loose."
     elif unknown[:2] == [0, 1] and not edges.table.has_header:
         problem += " If this row names the columns, add --header yes."
+    elif len(unknown) > 1 + len(edges.ids) / 10:
+        problem += f" Nor are {len(unknown) - 1:,} others, so check --id-column and --sides first."
     edges.drop_nodes(unknown, problem)
     return _nodes_of_edges(index, edges, origin)

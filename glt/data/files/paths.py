@@ -15,7 +15,6 @@ from glt.data.files.edge_columns import names_the_ends
 from glt.data.files.formats import read_table, reading_as, unpacked
 from glt.data.files.graph import Tables, graph_of
 from glt.data.files.request import EDGE_OPTIONS, FILE_OPTIONS, Request, listed_names
-from glt.data.files.split_columns import ID_NAMES, splits_beside
 from glt.data.files.text import stem_and_suffix
 from glt.data.labels import Spelling
 from glt.data.named import table_in, tu_prefix
@@ -28,8 +27,8 @@ def read_tables(source: Path | pd.DataFrame, request: Request) -> Unchecked:
     with ExitStack() as stack:
 
         def opened(given: Any) -> Any:
-            if isinstance(given, pd.DataFrame):
-                return given
+            if isinstance(given, pd.DataFrame | pd.Series):
+                return pd.DataFrame(given)
             path = Path(os.path.expanduser(given))
             path = stack.enter_context(unpacked(path, request.reading.encoding))
             if not os.path.exists(path):
@@ -109,7 +108,7 @@ def _read_file(source: Any, nodes: list[Any], request: Request) -> Unchecked:
         for place, n in enumerate(nodes)
     ]
     files = [path for path in (*nodes, source) if isinstance(path, Path)]
-    raw = graph_of(file, tables, request, partial(splits_beside, files, request))
+    raw = graph_of(file, tables, request, files)
     return raw if arrays is None or nodes else _with_arrays(raw, arrays, suffix, file.two_sided)
 
 
@@ -135,7 +134,7 @@ def _names_edges(wanted: set[str], cells: list[str]) -> int:
 
 def _names_nodes(wanted: set[str], cells: list[str]) -> int:
     names = {cell.lower() for cell in cells}
-    return len(wanted & names) + bool(names & {"graph_id", *ID_NAMES[2:4]})
+    return len(wanted & names) + bool(names & {"graph_id", "node_id", "nodeid"})
 
 
 def _starts_as_matrix_market(source: Any) -> bool:

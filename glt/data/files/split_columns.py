@@ -48,10 +48,10 @@ def read_split(column: Column) -> Tensor | list[str]:
 def splits_beside(given: list[Path], request: Request, ids: list[str]) -> dict[str, Any]:
     """What files such as train.txt and split.csv hold, beside the first of the `given` files."""
     fields: dict[str, Any] = {}
-    for path in _split_files(given[0].parent) if given else ():
+    for path in split_files(given):
         if path.name in listed_names(request.reading.ignore_columns):
             request.found.add(path.name)
-        elif not any(map(path.samefile, given)):
+        else:
             found = _read_split_file(path, request, ids)
             if fields.keys() & found:
                 raise _no_split(path, "is a second one")
@@ -62,6 +62,11 @@ def splits_beside(given: list[Path], request: Request, ids: list[str]) -> dict[s
 def _no_split(path: Path, problem: str) -> GltError:
     cure = f"Leave it out with --ignore-columns {path.name}."
     return GltError(f"{path} looks like a split, but {problem}. {cure}")
+
+
+def split_files(given: list[Path]) -> list[Path]:
+    found = _split_files(given[0].parent) if given else ()
+    return [path for path in found if not any(map(path.samefile, given))]
 
 
 def _split_files(folder: Path, inside: bool = False) -> Iterator[Path]:

@@ -31,13 +31,16 @@ class Column:
 
     @cached_property
     def holds_lists(self) -> bool:
-        return any(isinstance(cell, list | tuple | np.ndarray) for cell in self.cells.iloc[:100])
+        return any(isinstance(cell, list | np.ndarray) for cell in self.cells.iloc[:100])
 
     @cached_property
     def _distinct(self) -> tuple[NDArray[np.int64], Any]:
         if self.holds_lists:  # which cannot be hashed
-            return np.zeros(len(self.cells), int), ["[...]"]
-        codes, values = pd.factorize(self.cells, use_na_sentinel=not self.is_numeric)
+            return np.zeros(len(self.cells), int), [""]
+        try:
+            codes, values = pd.factorize(self.cells, use_na_sentinel=not self.is_numeric)
+        except TypeError:  # nor can dictionaries
+            codes, values = pd.factorize(self.cells.map(str))
         if self.is_numeric:
             return codes, values
         gap = [""] * bool((codes < 0).any())  # whose code is -1
@@ -88,7 +91,8 @@ class Table:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, origin: object, prefix: str = "", **text: Any) -> "Table":
-        names = [name.strip() if isinstance(name, str) else "" for name in frame.columns]
+        has_header = any(isinstance(name, str) and name for name in frame.columns)
+        names = [str(name).strip() * has_header for name in frame.columns]
         decimal = "," if text.get("separator") == ";" else "."
         columns = [
             Column(str(origin), name, f"{prefix}{place + 1}", frame.iloc[:, place], decimal)

@@ -6,7 +6,6 @@ import io
 import lzma
 import re
 import zlib
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +58,10 @@ def parse_table(
     if of_edges and text.rstrip().endswith("}"):
         weighted = "'weight': " in text
         text = ATTRIBUTES.sub(lambda found: (found[1] + (found[2] or "1")) * weighted, text)
-    top = [line[1] for line in islice(re.finditer(r"(.*)\n?", text), 20 * SAMPLE)]
+    if re.match(r"\w+::\w+", text):  # as MovieLens has it
+        text = text.replace("::", "\t")
+    start = re.match(rf"(?:(?:\s*[#%].*\n)*+\s*.*\n?){{{SAMPLE}}}", text)
+    top = start[0].split("\n") if start else []
     layout = find_layout(top, recognise, request.reading.header if of_edges else None)
     above = sum(len(line) + 1 for line in top[: layout.start])
     text, marked = _without_comments("\n" + text[above:], layout, of_edges)
@@ -106,7 +108,8 @@ def _without_comments(text: str, layout: Layout, of_edges: bool) -> tuple[str, f
 
     def kept(found: re.Match[str]) -> str:
         cells = split(found[1], separator)
-        is_row = len(cells) == len(layout.names) and not re.match(r"[#%]+(\s|$)", cells[0])
+        is_row = len(cells) == len(layout.names)
+        is_row &= not (re.match(r"[#%]+(\s|$)", cells[0]) and (of_edges or len(cells) < 3))
         marked.update([cells[0].strip()] * is_row)
         ends_a_long_cell = not of_edges and found[1].count('"') % 2
         return found[0] if is_row or ends_a_long_cell else "\n"

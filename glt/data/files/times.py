@@ -11,13 +11,14 @@ from pandas.tseries.api import guess_datetime_format
 from torch import Tensor
 
 from glt.data.files.cells import as_floats
+from glt.data.files.formats import reading_as
 from glt.data.files.table import Column
 from glt.data.link_split import TEST, VALIDATION
 from glt.errors import GltError
 
 EARLIEST = 1e8  # seconds since 1970
 NAMED = re.compile(r"(unix|edge|link)?[\W_]?(time|date|datetime|time[\W_]?stamp|ts|t|year)", re.I)
-HINTED = re.compile(r"time|date|stamp|year|month|\bday|when|created|since|[_ ]at$", re.I)
+HINTED = re.compile(r"time|date|stamp|year|month|\bday|when|created|since|[_ ]at$|^start$", re.I)
 DATE = re.compile(r"\d+([-/.])\w+\1\d+\b")
 
 
@@ -28,6 +29,7 @@ def holds_timestamps(column: Column) -> bool:
 
 
 def find_time(others: list[Column]) -> Column | None:
+    others = [column for column in others if column.is_numeric or any(column.texts)]
     found = [c for c in others if NAMED.fullmatch(c.heading) or HINTED.search(c.heading)]
     found = found or [column for column in others if holds_timestamps(column)]
     if not found:
@@ -47,12 +49,14 @@ def find_time(others: list[Column]) -> Column | None:
 def read_times(column: Column, form: str | None) -> NDArray[np.int64]:
     """Each row's rank in time."""
     if not form and (values := as_floats(column.texts)) is not None:
-        return column.spread(np.unique(values, return_inverse=True)[1])
+        exact = [*map(int, column.texts)] if "".join(column.texts).isdecimal() else values
+        return column.spread(np.unique(exact, return_inverse=True)[1])
     with warnings.catch_warnings(action="ignore"):
         guesses = [guess_datetime_format(column.texts[0], dayfirst) for dayfirst in (False, True)]
     forms = [form] if form else ["ISO8601"] if re.match(r"\d{4}-", column.texts[0]) else guesses
     texts = pd.Series(column.texts)
-    read = {f: pd.to_datetime(texts, format=f, utc=True, errors="coerce") for f in forms if f}
+    with reading_as("a format of times", f"--time-column {form}"):
+        read = {f: pd.to_datetime(texts, format=f, utc=True, errors="coerce") for f in forms if f}
     ranks = {f: times.rank(method="dense") for f, times in read.items() if times.notna().all()}
     cures = " or ".join(f"--time-column '{column.name}:{f}'" for f in ranks or ["%d/%m/%Y"])
     if not ranks:

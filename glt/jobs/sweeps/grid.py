@@ -27,9 +27,23 @@ def read_grid(file: Path) -> list[Options]:
     for table in tables:
         options = shared | {key.lower().replace("-", "_"): value for key, value in table.items()}
         _check_shape(options, file)
+        if "model_options" in options:
+            options["model_options"] = _spread(options["model_options"])
         each = [value if _is_an_axis(key, value) else [value] for key, value in options.items()]
         grid += [dict(zip(options, values, strict=True)) for values in itertools.product(*each)]
     return [_with_absolute_paths(options, file.parent) for options in grid]
+
+
+def _spread(tables: Any) -> list[Any]:
+    """A list among the model's options gives a cell for each value too."""
+    if not isinstance(tables, dict):
+        return (
+            [t for table in tables for t in _spread(table)]
+            if isinstance(tables, list)
+            else [tables]
+        )
+    each = [value if isinstance(value, list) else [value] for value in tables.values()]
+    return [dict(zip(tables, values, strict=True)) for values in itertools.product(*each)]
 
 
 def _is_an_axis(key: str, value: object) -> bool:
@@ -44,7 +58,9 @@ def _check_shape(options: Options, file: Path) -> None:
             raise GltError(f"In {file}, {key} is an empty list. Give it a value, or remove it.")
         first = value[0] if isinstance(value, list) else value
         if isinstance(first, dict) and not key.endswith("_options"):
-            raise unknown_name("table", key, ["cell", "pruner_options", "weight_pruner_options"])
+            raise unknown_name(
+                "table", key, ["cell", "model_options", "pruner_options", "weight_pruner_options"]
+            )
         is_dasks = key == "scheduler" and not names_a_file(str(first))
         if key in ("out", "jobs") or is_dasks:
             raise GltError(f"{key} does not belong in {file}. Give it to the command: --{key}.")

@@ -1,0 +1,118 @@
+"""`--model auto`: recipes train one after another, and validation drops those that fall behind."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from glt.errors import GltError
+from glt.graphs.features import NARROWEST, SPARSE_BELOW, count_non_zeros
+from glt.models.recipes import PLAIN, YARDSTICK, Recipe
+from glt.runs.winner import PairedError, gain
+from glt.system.randomness import derive_seed
+from glt.training.trial import Trial
+
+BUDGET = 8e12  # of `epoch_cost`. Work, and not seconds, so that every machine chooses alike.
+LEAST_SHARE, FEWEST = 0.15, 3  # of a training's epochs; recipes
+WINDOW, HOPE = 0.15, 3  # the share of the epochs over which a pace is taken; windows of it to come
+AS_GOOD = 0.002
+
+
+class Entrant(NamedTuple):
+    recipe: Recipe
+    score: float
+    epochs: int
+    cost: float  # of a whole training
+    predictions: Tensor  # for the validation items
+
+
+def race(
+    recipes: list[Recipe], trial_of: Callable[[Recipe], Trial], tick: Callable[[], object]
+) -> dict[str, Any]:
+    """The chosen recipe, and every entrant's validation score. No test label is read."""
+    trials, errors = [], []
+    for recipe in recipes:
+        try:
+            trials.append((recipe, trial_of(recipe)))
+        except GltError as error:  # it may not fit in memory, or not take negative weights
+            errors.append(error)
+    costs = [epoch_cost(trial) * trial.settings.epochs for _, trial in trials]
+    while len(costs) > FEWEST and LEAST_SHARE * sum(costs) > BUDGET:
+        costs.pop()
+    share = min(1, max(LEAST_SHARE, BUDGET / sum(costs)))
+    entrants: list[Entrant] = []
+    for cost in costs:
+        recipe, trial = trials.pop(0)
+        rivals = [e.score for e in entrants if YARDSTICK not in (e.recipe, recipe)]
+        try:
+            entrants.append(_run(recipe, trial, share, rivals, cost))
+        except GltError as error:  # it diverged
+            errors.append(error)
+        tick()
+    sign = trial.objective.sign
+    entrants.sort(key=lambda entrant: -sign * entrant.score)
+    if not (gnns := [entrant for entrant in entrants if entrant.recipe != YARDSTICK]):
+        raise errors[0]
+    winner = _winner(gnns, trial)
+    table = [{"recipe": e.recipe, "val_score": e.score, "epochs": e.epochs} for e in entrants]
+    mlp = [e for e in entrants if e.recipe == YARDSTICK]
+    helps = not mlp or _is_clearly_better(gnns[0], mlp[0], trial)
+    return {"recipe": winner.recipe, "entrants": table, "graph_helps": helps, "share": share}
+
+
+def _run(recipe: Recipe, trial: Trial, share: float, rivals: list[float], cost: float) -> Entrant:
+    epochs, sign = math.ceil(share * trial.settings.epochs), trial.objective.sign
+    window, leader = max(5, round(WINDOW * epochs)), max((sign * s for s in rivals), default=None)
+    best: list[float] = []
+
+    def is_dropped(epoch: int, loss: float, score: float) -> bool:
+        best.append(max([*best[-1:], sign * score]))
+        if epoch <= window:
+            return False
+        hope = best[-1] + (best[-1] - best[-1 - window]) * min(HOPE, (epochs - epoch) / window)
+        has_stalled = epoch > 2 * window and best[-1] == best[-1 - 2 * window]
+        return has_stalled or leader is not None and hope < leader
+
+    # Other weights than the dense run's, which the choice would otherwise flatter.
+    seed, edges = derive_seed(trial.seed, "race"), trial.dense.edges
+    how = replace(trial.scoring_recipe(edges), epochs=epochs, seed=seed, on_epoch=is_dropped)
+    state, score = trial.engine.fit(trial.spec.fresh_weights(trial.task, seed), trial.dense, how)
+    (predictions,) = trial.predict(state, edges, "val_mask")
+    if not (math.isfinite(score) and predictions.isfinite().all()):
+        raise GltError("No model gave a finite validation score. Check the features and metric.")
+    return Entrant(recipe, score, len(best), cost, predictions)
+
+
+def _winner(ranked: list[Entrant], trial: Trial) -> Entrant:
+    """The cheapest of those as good as the best, if it beats the plain model by more than noise."""
+    metric = trial.settings.metric
+    near = (e for e in ranked if gain(metric, e.score, ranked[0].score) >= -AS_GOOD)
+    winner = min(near, key=lambda entrant: entrant.cost)
+    plain = next((entrant for entrant in ranked if entrant.recipe == PLAIN), winner)
+    return winner if _is_clearly_better(ranked[0], plain, trial) else plain
+
+
+def _is_clearly_better(ours: Entrant, theirs: Entrant, trial: Trial) -> bool:
+    with suppress(GltError):
+        error = PairedError(trial.objective, theirs.predictions, trial.task.labels("val_mask"))
+        return trial.objective.sign * (ours.score - theirs.score) > error(ours.predictions)
+    return False
+
+
+def epoch_cost(trial: Trial) -> float:
+    """Roughly in multiply-adds. A sparse one, or a pass over a unit, costs several dense ones."""
+    data, settings = trial.task.visible, trial.settings
+    nodes, arcs, features = data.num_nodes, data.num_edges, data.x.size(1)
+    filled = count_non_zeros(data.x) / nodes
+    zeros = features - 4 * filled if NARROWEST <= features > filled / SPARSE_BELOW else 0
+    if settings.fanout:
+        seeds = int(data.train_mask.sum() + data.val_mask.sum() / 3)
+        degree = arcs / nodes
+        arcs = seeds * math.prod(min(n, degree) if n > 0 else degree for n in settings.fanouts)
+        nodes = min(seeds + arcs, nodes * math.ceil(seeds / settings.batch_size))
+    weights = sum(w.numel() for w in trial.spec.module.parameters()) - settings.hidden * zeros
+    sums = settings.layers - (trial.spec.built_in != "gnn")  # the others end in a narrow layer
+    return 4.0 * (nodes * max(weights, 0) + sums * settings.hidden * (50 * nodes + 4 * arcs))
