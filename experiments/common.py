@@ -39,6 +39,8 @@ FILES = {
     "Texas": "npz/texas.npz",
     "Chameleon": "npz/chameleon_filtered.npz",
     "Squirrel": "npz/squirrel_filtered.npz",
+    "Tolokers": "npz/tolokers.npz",
+    "BlogCatalog": "mat/BlogCatalog.mat",
     "web-NotreDame": "snap/web-NotreDame.txt.gz",
 }
 # The chords of each variant of the 8-cycle.
@@ -71,15 +73,15 @@ def shrunk(options: dict, *defaults: str) -> dict:
     if not TINY:
         return options
     keys = ["epochs", *defaults]
-    keys += ["hidden"] * isinstance(options.get("model", "gcn"), str)
+    keys += ["hidden"] * (isinstance(model := options.get("model", "gcn"), str) and model != "auto")
     keys += ["student_epochs"] * (options.get("weight_pruner") == "guided")
     small = {key: LIMITS[key] for key in keys} | options
     small |= {key: min(small[key], most) for key, most in LIMITS.items() if small.get(key)}
     return small | {key: list(small[key])[-n:] for key, n in LENGTHS.items() if key in small}
 
 
-def search(data, **options) -> glt.Run:
-    return glt.search(source(data), **shrunk(options, "rounds"))
+def search(data, model="gcn", **options) -> glt.Run:
+    return glt.search(source(data), **shrunk(options | {"model": model}, "rounds"))
 
 
 def sweep(name: str, out: Path, jobs: int, **tiny: list) -> list[glt.Run]:

@@ -27,7 +27,9 @@ HEART_MRR = 50.01  # Li et al., NeurIPS 2023, for their tuned GCN
 
 def stored(name, label, data, **options):
     out = RUNS / "tasks" / name / label.replace(" ", "-")
-    return search(data, out=out, **{"seeds": SEEDS, "weight_pruner": "guided"} | options)
+    return search(
+        data, out=out, **{"seeds": SEEDS, "model": "gcn", "weight_pruner": "guided"} | options
+    )
 
 
 def edge_pruners(name, data, pruners, schedule, **options):
@@ -73,7 +75,7 @@ def scales():
     return rows
 
 
-def heart():
+def heart_citeseer():
     """HeaRT's fixed split of CiteSeer, with its shared random negatives."""
 
     def pairs(name):
@@ -86,6 +88,11 @@ def heart():
         data.update(
             {f"{word}_{kind}_edge_index": pairs(f"{own}_{kind}") for kind in ("pos", "neg")}
         )
+    return data
+
+
+def heart():
+    data = heart_citeseer()
     return stored("heart", "dense", data, metric="mrr", rounds=0, seeds=range(5), pruner="random")
 
 

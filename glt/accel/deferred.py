@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_map_only
 
 from glt.accel.memo import version
 
-RULES: dict[Any, Callable[..., Any]] = {}
+RULES: dict[Any, list[Callable[..., Any]]] = {}
 GETTERS = ("shape", "ndim", "dtype", "device", "layout", "is_sparse", "is_cuda", "is_cpu")
 ABOUT_THE_SHAPE = {
     *(Tensor.size, Tensor.dim, Tensor.numel, Tensor.__len__, Tensor.is_floating_point),
@@ -24,8 +24,9 @@ ABOUT_THE_SHAPE = {
 
 
 class Deferred(Tensor):
-    """A lazy tensor that is linear in some rows, so `project` can apply a weight to those first."""
+    """A lazy tensor."""
 
+    is_linear = True  # in some rows, so `project` can apply a weight to those first
     _made: Tensor | None = None
 
     def __new__(cls, *parts: Any) -> "Deferred":
@@ -74,8 +75,9 @@ class Deferred(Tensor):
         if func in ABOUT_THE_SHAPE and args[0].pending:
             with DisableTorchFunctionSubclass():
                 return func(*args, **kwargs)
-        if func in RULES and (result := RULES[func](*args, **kwargs)) is not None:
-            return result
+        for apply in RULES.get(func, ()):
+            if (result := apply(*args, **kwargs)) is not None:
+                return result
         return func(*made(args), **made(kwargs))
 
     @classmethod
@@ -94,7 +96,9 @@ def made(value: Any) -> Any:
 
 
 def is_pending(value: Any, kind: type = Deferred) -> bool:
-    return isinstance(value, kind) and value.pending  # type: ignore[attr-defined]
+    """Of that kind, or by default of any linear one."""
+    is_wanted = isinstance(value, kind) and (kind is not Deferred or value.is_linear)  # type: ignore[attr-defined]
+    return is_wanted and value.pending
 
 
 def projected(rows: Tensor, weight: Tensor) -> Tensor:
@@ -105,7 +109,8 @@ def rule(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """A rule returns None where it does not apply."""
 
     def register(apply: Callable[..., Any]) -> Callable[..., Any]:
-        RULES.update(dict.fromkeys(functions, apply))
+        for function in functions:
+            RULES.setdefault(function, []).insert(0, apply)  # later rules are more particular
         return apply
 
     return register

@@ -15,14 +15,15 @@ from torch.autograd.function import once_differentiable
 from torch.nn import EmbeddingBag, Module
 from torch_geometric import nn
 from torch_geometric.nn import MessagePassing
-from torch_geometric.nn.aggr import MeanAggregation, SumAggregation
+from torch_geometric.nn.aggr import MaxAggregation, MeanAggregation, SumAggregation
 from torch_geometric.nn.conv.gcn_conv import gcn_norm
 from torch_geometric.utils import add_remaining_self_loops, add_self_loops, remove_self_loops
 from torch_geometric.utils import softmax as stock_softmax
 
+from glt.accel import attention  # noqa: F401, for its rules
 from glt.accel.deferred import made
 from glt.accel.memo import Memo
-from glt.accel.messages import Gathered, sum_over, summed
+from glt.accel.messages import Gathered, largest, sum_over, summed
 from glt.accel.optional import GRAPH_ONCE, PRODUCTS
 from glt.accel.pattern import Pattern, unobserved
 from glt.graphs import kernels
@@ -30,7 +31,15 @@ from glt.graphs.operations import array, check_bounds, fits_kernels
 
 OF_THE_GRAPH = [gcn_norm, add_self_loops, add_remaining_self_loops, remove_self_loops]
 # Their message is x_j, times any edge_weight, which spares them PyG's general bookkeeping.
-WEIGHTED_COPIES = (nn.GCNConv, nn.GCN2Conv, nn.APPNP, nn.SGConv, nn.TAGConv, nn.LGConv)
+WEIGHTED_COPIES: tuple[type, ...] = (
+    nn.GCNConv,
+    nn.GCN2Conv,
+    nn.APPNP,
+    nn.SGConv,
+    nn.TAGConv,
+    nn.LGConv,
+)
+WEIGHTED_COPIES += (nn.ARMAConv, nn.SAGEConv, nn.GINConv, nn.GraphConv, nn.ChebConv)
 HOOKS = [
     f"_{step}_forward_{when}hooks"
     for step in ("propagate", "message", "aggregate")
@@ -58,8 +67,11 @@ def stand_in(layer: Module, shared: Shared) -> None:
     if isinstance(layer, MessagePassing) and PRODUCTS in shared.allowed:
         attributes["_index_select"] = partial(_gather, layer, shared)
         attributes |= {name: _Method(layer, name, shared) for name in ("message", "edge_update")}
+        is_usual = layer.aggregate.__func__ is MessagePassing.aggregate
         sums = type(layer.aggr_module) in (SumAggregation, MeanAggregation)
-        if sums and layer.aggregate.__func__ is MessagePassing.aggregate:
+        if type(layer.aggr_module) is MaxAggregation and is_usual:
+            attributes["aggregate"] = partial(_maximum, layer, shared)
+        if sums and is_usual:
             attributes["aggregate"] = partial(_aggregate, layer, shared)
             if kind in WEIGHTED_COPIES and "propagate" not in attributes:
                 attributes["propagate"] = partial(_propagate, layer, shared)
@@ -138,7 +150,14 @@ def _gather(layer: MessagePassing, shared: Shared, rows: Tensor, index: Tensor) 
 def _propagate(layer: Any, shared: Shared, edge_index: Any, **given: Any) -> Tensor:
     if torch.compiler.is_compiling():
         return type(layer).propagate(layer, edge_index, **given)
-    x, weight = given["x"], given.get("edge_weight")
+    x, weight = given["x"], given.get("edge_weight", given.get("norm"))
+    x = x[0] if type(x) is tuple and x[0] is x[1] else x
+    if (
+        type(layer) is nn.ARMAConv and isinstance(x, Tensor) and x.dim() == 3
+    ):  # a matrix for each of its stacks
+        return torch.stack(
+            [made(_propagate(layer, shared, edge_index, **given | {"x": m})) for m in x]
+        )
     with DisableTorchFunction():
         plain = type(edge_index) is Tensor and edge_index.layout == torch.strided
         usual = plain and _has_rows(layer, x, edge_index) and x.dim() == 2 and not given.get("size")
@@ -173,6 +192,21 @@ def _aggregate(
     shared.used.add(PRODUCTS)
     mean = type(layer.aggr_module) is MeanAggregation
     return summed(inputs, index, dim_size, mean, shared.memo)
+
+
+def _maximum(
+    layer: MessagePassing,
+    shared: Shared,
+    inputs: Tensor,
+    index: Tensor,
+    ptr: Any = None,
+    dim_size: Any = None,
+) -> Tensor:
+    is_usual = not torch.compiler.is_compiling() and dim_size and _has_rows(layer, inputs, index)
+    if is_usual and (found := largest(inputs, index, dim_size, shared.memo)) is not None:
+        shared.used.add(PRODUCTS)
+        return found
+    return MessagePassing.aggregate(layer, made(inputs), index, ptr, dim_size)
 
 
 def _sum_bags(layer: Any, shared: Shared, *args: Any, **keywords: Any) -> Tensor:

@@ -48,7 +48,7 @@ class Memo:
             with torch.inference_mode(False), torch.no_grad():
                 result = function(*args, **keywords)
             for tensor in _tensors_of(result):
-                _make_private(tensor)
+                made_private(tensor)
             entry = (result, _versions(result), args, keywords)  # so that no memory is reused
         self._passes[0][key] = entry
         return entry[0]
@@ -69,13 +69,13 @@ class Memo:
         copies = (tensor for entries in tuple(self._passes) for tensor in entries.get(key, ()))
         if (known := next((tensor for tensor in copies if tensor.equal(value)), None)) is None:
             with torch.inference_mode(False):
-                known = _make_private(value.detach().clone())
+                known = made_private(value.detach().clone())
         if not any(tensor is known for tensor in self._passes[0].setdefault(key, [])):
             self._passes[0][key].append(known)
         return known
 
 
-def _make_private(tensor: Tensor) -> Tensor:
+def made_private(tensor: Tensor) -> Tensor:
     _PRIVATE.add(tensor.untyped_storage())
     return tensor
 

@@ -8,6 +8,7 @@ from torch import Tensor
 from glt.accel.deferred import Deferred, is_pending, made, projected, rule
 from glt.accel.memo import Memo
 from glt.accel.pattern import Pattern, unobserved
+from glt.graphs.operations import fits_kernels
 
 WIDE = 128  # from this width on, a sum waits to see whether a linear layer narrows it
 
@@ -84,6 +85,15 @@ def summed(messages: Any, index: Tensor, count: int, mean: bool, memo: Memo) -> 
     return sum_over(rows, memo(Pattern, index, columns, (count, rows.size(0))), weight, mean)
 
 
+def largest(messages: Any, index: Tensor, count: int, memo: Memo) -> Tensor | None:
+    if not is_pending(messages, Gathered):
+        return None
+    rows, columns, weight, _ = messages.checked_parts()
+    if weight is not None or rows.dim() != 2 or not fits_kernels(rows):
+        return None
+    return memo(Pattern, index, columns, (count, rows.size(0))).largest(made(rows))
+
+
 def sum_over(rows: Tensor, pattern: Pattern, weight: Tensor | None, mean: bool) -> Tensor:
     if rows.dim() == 2 and (is_pending(rows) or rows.size(1) >= WIDE):
         return Summed(rows, pattern, weight, mean)
@@ -91,6 +101,8 @@ def sum_over(rows: Tensor, pattern: Pattern, weight: Tensor | None, mean: bool) 
 
 
 def _summed(rows: Tensor, pattern: Pattern, weight: Tensor | None, mean: bool) -> Tensor:
+    if mean and weight is None and rows.dim() == 2 and rows.dtype == torch.float32:
+        return pattern.times(pattern.shares, rows)
     total = pattern.times(weight, rows)
     return total / pattern.row_sizes.view(-1, *[1] * (rows.dim() - 1)) if mean else total
 

@@ -14,7 +14,8 @@ from torch.nn import Module
 # The shortcuts, as config.json lists them.
 SPARSE_FEATURES, GRAPH_ONCE = "sparse features", "graph prepared once"
 PRODUCTS, QUICK_DROPOUT = "sparse products", "quick dropout"
-SHORTCUTS = (SPARSE_FEATURES, GRAPH_ONCE, PRODUCTS, QUICK_DROPOUT)
+ACTIVATIONS, INSIDE_FIT = "fused activations", "inside fit"
+SHORTCUTS = (SPARSE_FEATURES, GRAPH_ONCE, PRODUCTS, QUICK_DROPOUT, ACTIVATIONS)
 BY_LAYERS, TRIMMED = "a layer at a time", "only the nodes that matter"
 
 WITHOUT = {

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch._C import DisableTorchFunction
 from torch.autograd.function import once_differentiable
 
-from glt.accel.memo import is_private, mark_of
+from glt.accel.memo import is_private, made_private, mark_of
 from glt.graphs import kernels
 from glt.graphs.operations import array, check_bounds, fits_kernels
 
@@ -84,6 +84,16 @@ class Pattern:
         """The number of entries in each row, but at least 1."""
         return self._by_row[2].diff().clamp(min=1)
 
+    @cached_property
+    def shares(self) -> Tensor:
+        """The values that make a product each row's mean."""
+        return made_private(self.row_sizes.reciprocal().index_select(0, self.rows))
+
+    @unobserved
+    def largest(self, dense: Tensor) -> Tensor:
+        """Each row's maximum over its entries' rows of `dense`, which must fit the kernels."""
+        return _Largest.apply(self._by_row[2], self._by_row[1], dense)
+
     @unobserved
     def times(self, values: Tensor | None, dense: Tensor) -> Tensor:
         """With `values` of [entries, heads], `dense` is [columns, heads, units]. None means 1s."""
@@ -134,7 +144,7 @@ class Pattern:
     def _transposed_product(self, values: Tensor | None, gradient: Tensor) -> Tensor:
         """The backward product, which skips the rows of the gradient that are all zero."""
         one_head = gradient.dim() == 2 and fits_kernels(gradient) and gradient.numel()
-        rows = kernels.rows_in_use(array(gradient)) if one_head else None
+        rows = kernels.rows_in_use(array(gradient), len(gradient) // 3) if one_head else None
         if rows is None or len(rows) > len(gradient) / 3:
             return self.transposed._product(values, gradient)
         (_, columns, starts), out = (
@@ -153,6 +163,23 @@ class Pattern:
         out = a.new_empty(len(self.rows), heads)
         kernels.dot_by_heads(*map(array, (self.rows, self.columns, a, b, out)))
         return out
+
+
+class _Largest(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, starts: Tensor, columns: Tensor, dense: Tensor) -> Tensor:
+        out = dense.new_empty(len(starts) - 1, dense.size(1))
+        kernels.largest_of_rows(*map(array, (starts, columns, dense, out)))
+        ctx.save_for_backward(starts, columns, dense, out)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
+        saved = ctx.saved_tensors
+        out = gradient.new_zeros(saved[2].shape)
+        kernels.largest_gradient(*map(array, (*saved, gradient, out)))
+        return None, None, out
 
 
 class _Product(torch.autograd.Function):

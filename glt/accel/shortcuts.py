@@ -16,7 +16,9 @@ from torch_geometric.nn import GCNConv, MessagePassing, SAGEConv
 from glt.accel.by_layers import ByLayers
 from glt.accel.deferred import made
 from glt.accel.layers import Shared, stand_in
+from glt.accel.memo import Memo
 from glt.accel.optional import (
+    ACTIVATIONS,
     BY_LAYERS,
     GRAPH_ONCE,
     PRODUCTS,
@@ -46,7 +48,7 @@ class Shortcuts:
         sparse_form: Callable[[Tensor], Parts | None] | None = None,
     ) -> None:
         self.shared, self._sparse_form = Shared(allowed), sparse_form
-        self._dropout = QuickDropout()
+        self._mode = QuickSteps(allowed)
         self._given: list[SparseRows] = []
         if {GRAPH_ONCE, PRODUCTS} & {*allowed}:
             for layer in model.modules():
@@ -57,12 +59,11 @@ class Shortcuts:
     @property
     def used(self) -> set[str]:
         sparse = any(rows.used for rows in self._given)
-        flags = {SPARSE_FEATURES: sparse, QUICK_DROPOUT: self._dropout.used}
-        return self.shared.used | {name for name, used in flags.items() if used}
+        return self.shared.used | self._mode.used | ({SPARSE_FEATURES} if sparse else set())
 
-    def dropout(self, training: bool) -> AbstractContextManager[Any]:
+    def mode(self, training: bool) -> AbstractContextManager[Any]:
         """The context for a forward pass, and for the backward pass too."""
-        return self._dropout if training and QUICK_DROPOUT in self.shared.allowed else nullcontext()
+        return self._mode if self._mode.fuses or training and self._mode.drops else nullcontext()
 
     def begin_pass(self, arguments: Any, x: Tensor, are_edited: bool) -> Any:
         """The arguments to call the model with. `x` is among them, perhaps in sparse form."""
@@ -96,21 +97,29 @@ class InferenceShortcuts:
         if x.layout != torch.strided:
             parts = sparse_parts(x) if self.sparse else None
             return SparseRows(*parts) if parts else x.to_dense()
-        pays = x.size(1) >= NARROWEST and self.widths.get(x.size(1), 0) >= WIDE_ENOUGH
-        if not (self.sparse and pays and fits_kernels(x) and available("fused.network")):
-            return x
-        from glt.accel.fused.features import nonzero_rows
-        from glt.accel.fused.machine import torch_threads
-
-        with torch_threads():
-            starts, columns, values = nonzero_rows(array(x))
-        if len(values) > SPARSE_BELOW * x.numel():
-            return x
-        places = [torch.from_numpy(part.astype("int64")) for part in (starts, columns)]
-        pattern = Pattern.of_csr(places[0], places[1], x.size(1))
-        return SparseRows(pattern, torch.from_numpy(values), x)
+        pays = self.sparse and self.widths.get(x.size(1), 0) >= WIDE_ENOUGH
+        return sparse_form(x) if pays else x
 
     made = staticmethod(made)
+
+
+def sparse_form(x: Tensor, memo: Memo | None = None) -> Tensor:
+    """A dense matrix as `SparseRows`, if it is mostly zeros. A `memo` keeps the pattern."""
+    if not (x.size(1) >= NARROWEST and fits_kernels(x) and available("fused.network")):
+        return x
+    from glt.accel.fused.features import nonzero_rows
+    from glt.accel.fused.machine import torch_threads
+
+    with torch_threads():
+        starts, columns, values = nonzero_rows(array(x))
+    if len(values) > SPARSE_BELOW * x.numel():
+        return x
+    parts: Any = [
+        *(torch.from_numpy(part.astype("int64")) for part in (starts, columns)),
+        x.size(1),
+    ]
+    pattern = memo(Pattern.of_csr, *parts) if memo else Pattern.of_csr(*parts)
+    return SparseRows(pattern, torch.from_numpy(values), x)
 
 
 class _DropoutMode(TorchFunctionMode):
@@ -133,16 +142,33 @@ def _is_plain_backward(gradient: Tensor | None, **others: Any) -> bool:
     return gradient is not None and not any(map(bool, others.values()))
 
 
-class QuickDropout(_DropoutMode):
-    """While it is on, it stands in for `F.dropout`, which `torch.nn.Dropout` calls too."""
+class QuickSteps(_DropoutMode):
+    """Stands in for dropout, batch norm and ReLU, whether functions or modules call them."""
 
-    used = False
+    def __init__(self, allowed: tuple[str, ...]) -> None:
+        super().__init__()
+        self.drops = QUICK_DROPOUT in allowed
+        self.fuses: dict[Any, Any] = {}
+        if ACTIVATIONS in allowed and available("fused.network"):
+            from glt.accel.activations import STARTS
+
+            self.fuses = STARTS
+        self.used: set[str] = set()
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in self.fuses and args and not torch.is_autocast_enabled("cpu"):
+            if (lazy := self.fuses[func](*args, **kwargs or {})) is not None:
+                self.used.add(ACTIVATIONS)
+                return lazy
+        elif func is F.dropout or func is Tensor.backward:
+            return super().__torch_function__(func, types, args, kwargs)
+        return func(*args, **kwargs or {})
 
     def dropout(self, x: Tensor, p: float, training: bool, inplace: bool) -> Tensor:
-        if not (type(x) is Tensor and training and p > 0 and not inplace):
+        if not (self.drops and training and p > 0 and not inplace):
             return F.dropout(x, p, training, inplace)
-        self.used = True
-        return quick_dropout(x, p)
+        self.used |= set() if isinstance(x, SparseRows) else {QUICK_DROPOUT}
+        return quick_dropout(x, p) if type(x) is Tensor else F.dropout(x, p)
 
 
 class NoDropout(_DropoutMode):
@@ -161,7 +187,7 @@ def self_test() -> None:
         with seeded(0):
             layer = kind(NARROWEST, 2)
             expected, shortcuts = layer(x, arcs), Shortcuts(layer, SHORTCUTS, sparse_parts)
-            with shortcuts.dropout(True):
+            with shortcuts.mode(True):
                 found = made(layer(*shortcuts.begin_pass((x, arcs), x, False)))
                 F.dropout(found).backward(expected.detach())
         if not (found.allclose(expected, atol=1e-5) and PRODUCTS in shortcuts.used):

@@ -54,14 +54,16 @@ def narrow_product(starts: Array, columns: Array, weights: Array, x: Array, out:
 
 
 @kernel
-def rows_in_use(x: Array) -> Array:
-    """The numbers of the rows that are not all zero."""
-    used = np.empty(len(x), np.bool_)
+def rows_in_use(x: Array, most: int) -> Array:
+    """The numbers of the rows that are not all zero. It stops once there are more than `most`."""
+    used, found = np.zeros(len(x), np.bool_), 0
     for row in range(len(x)):
         count = 0
         for unit in range(x.shape[1]):
             count += x[row, unit] != 0
         used[row] = count > 0
+        if (found := found + used[row]) > most:
+            break
     return np.flatnonzero(used)
 
 
@@ -131,13 +133,99 @@ def softmax_gradient(index: Array, y: Array, gradient: Array, totals: Array, out
             out[entry, head] = y[entry, head] * (gradient[entry, head] - totals[group, head])
 
 
+@compiled(inline="always")
+def kept(place: int, first: int, second: int, share: float) -> Any:
+    """Dropout's factor. A hash of the place and two keys decides, so no mask need be stored."""
+    u32 = np.uint32
+    bits = u32(u32(u32(place) ^ u32(first)) * u32(0x9E3779B1))
+    bits = u32(u32(u32(bits ^ (bits >> u32(16))) + u32(second)) * u32(0x7FEB352D))
+    bits = u32(u32(bits ^ (bits >> u32(15))) * u32(0x846CA68B))
+    return np.float32(1 / (1 - share)) if bits >= u32(share * 2.0**32) else np.float32(0)
+
+
 @kernel
 def drop(x: Array, first: int, second: int, share: float, out: Array) -> None:
-    """A hash of each place and two keys decides, so the backward pass needs no stored mask."""
-    u32 = np.uint32
-    below, scale = u32(share * 2.0**32), np.float32(1 / (1 - share))
     for place in range(len(x)):
-        bits = u32(u32(u32(place) ^ u32(first)) * u32(0x9E3779B1))
-        bits = u32(u32(u32(bits ^ (bits >> u32(16))) + u32(second)) * u32(0x7FEB352D))
-        bits = u32(u32(bits ^ (bits >> u32(15))) * u32(0x846CA68B))
-        out[place] = x[place] * (scale if bits >= below else np.float32(0))
+        out[place] = x[place] * kept(place, first, second, share)
+
+
+@kernel
+def largest_of_rows(starts: Array, columns: Array, x: Array, out: Array) -> None:
+    """Each row's maximum over its entries' rows of `x`, or 0 if it has none."""
+    for row in range(len(out)):
+        best = out[row]
+        best[:] = -np.inf if starts[row] < starts[row + 1] else 0
+        for entry in range(starts[row], starts[row + 1]):
+            values = x[columns[entry]]
+            for unit in range(len(best)):
+                best[unit] = np.maximum(best[unit], values[unit])
+
+
+@kernel
+def largest_gradient(
+    starts: Array, columns: Array, x: Array, largest: Array, gradient: Array, out: Array
+) -> None:
+    """Ties share it. As in torch, a maximum of 0 ties with the 0 that the result began as."""
+    share, zero = np.empty(x.shape[1], np.float32), np.float32(0)
+    for row in range(len(largest)):
+        best, given = largest[row], gradient[row]
+        for unit in range(len(best)):
+            share[unit] = best[unit] == 0
+        for entry in range(starts[row], starts[row + 1]):
+            values = x[columns[entry]]
+            for unit in range(len(best)):
+                share[unit] += values[unit] == best[unit]
+        for unit in range(len(best)):
+            share[unit] = given[unit] / share[unit]
+        for entry in range(starts[row], starts[row + 1]):
+            values, target = x[columns[entry]], out[columns[entry]]
+            for unit in range(len(best)):
+                target[unit] += share[unit] if values[unit] == best[unit] else zero
+
+
+@kernel
+def attention_scores(ends: Array, a: Array, b: Array, att: Array, slope: float, out: Array) -> None:
+    """GATv2's: out[h] = att[h] · leaky_relu(a[first end, h] + b[second end, h])."""
+    heads, slope32 = out.shape[1], np.float32(slope)
+    terms = np.empty(len(att), np.float32)
+    by_head = terms.reshape(heads, -1)
+    for entry in range(ends.shape[1]):
+        left, right = a[ends[0, entry]], b[ends[1, entry]]
+        for unit in range(len(att)):
+            value = left[unit] + right[unit]
+            terms[unit] = att[unit] * (value if value > 0 else slope32 * value)
+        for head in range(heads):
+            total = np.float32(0)
+            for unit in range(by_head.shape[1]):
+                total += by_head[head, unit]
+            out[entry, head] = total
+
+
+@kernel
+def attention_gradient(
+    ends: Array,
+    a: Array,
+    b: Array,
+    att: Array,
+    slope: float,
+    gradient: Array,
+    of_a: Array,
+    of_b: Array,
+) -> Array:
+    """Adds to `of_a` and `of_b`, and returns the gradient of `att`."""
+    of_att, given, one = np.zeros(len(att)), np.empty(len(att), np.float32), np.float32(1)
+    by_head, slope32 = given.reshape(gradient.shape[1], -1), np.float32(slope)
+    for entry in range(ends.shape[1]):
+        for head in range(len(by_head)):
+            for unit in range(by_head.shape[1]):
+                by_head[head, unit] = gradient[entry, head]
+        left, right = a[ends[0, entry]], b[ends[1, entry]]
+        for unit in range(len(att)):
+            value = left[unit] + right[unit]
+            passed = given[unit] * (one if value > 0 else slope32)
+            of_att[unit] += passed * value
+            given[unit] = passed * att[unit]
+        for target in (of_a[ends[0, entry]], of_b[ends[1, entry]]):
+            for unit in range(len(att)):
+                target[unit] += given[unit]
+    return of_att

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from glt.graphs import kernels
 
+Draw = tuple[int, int, float]  # a dropout's two keys, and its share
+
 
 def pair_dots(z: Tensor, pairs: Tensor) -> Tensor:
     """z[u] · z[v] for each pair, without copying the rows."""
@@ -55,14 +57,18 @@ def quick_dropout(x: Tensor, share: float) -> Tensor:
     """Dropout whose mask comes from a hash. torch's own draws take most of an epoch on a CPU."""
     if not (0 < share < 1 and fits_kernels(x) and x.layout == torch.strided and x.numel() < 2**32):
         return F.dropout(x, share)
-    # From torch's generator, which a checkpoint rewinds when it recomputes.
+    return _Dropout.apply(x, dropout_draw(share))
+
+
+def dropout_draw(share: float) -> Draw:
+    """From torch's generator, which a checkpoint rewinds when it recomputes."""
     first, second = torch.randint(2**32, (2,)).tolist()
-    return _Dropout.apply(x, (first, second, float(share)))
+    return first, second, float(share)
 
 
 class _Dropout(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, draw: tuple[int, int, float]) -> Tensor:
+    def forward(ctx: Any, x: Tensor, draw: Draw) -> Tensor:
         ctx.draw, out = draw, x.new_empty(x.shape)
         kernels.drop(array(x).reshape(-1), *draw, out.numpy().reshape(-1))
         return out

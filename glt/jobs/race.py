@@ -15,7 +15,9 @@ from glt.runs.winner import PairedError, gain
 from glt.system.randomness import derive_seed
 from glt.training.trial import Trial
 
-BUDGET = 8e12  # of `epoch_cost`. Work, and not seconds, so that every machine chooses alike.
+# Of `epoch_cost`: about two minutes on two cores. It is work, so that every machine chooses alike.
+BUDGET = 5e12
+SPARED = 3  # the whole trainings may cost so many budgets, since most end early
 LEAST_SHARE, FEWEST = 0.15, 3  # of a training's epochs; recipes
 WINDOW, HOPE = 0.15, 3  # the share of the epochs over which a pace is taken; windows of it to come
 AS_GOOD = 0.002
@@ -26,6 +28,7 @@ class Entrant(NamedTuple):
     score: float
     epochs: int
     cost: float  # of a whole training
+    spent: float
     predictions: Tensor  # for the validation items
 
 
@@ -40,11 +43,11 @@ def race(
         except GltError as error:  # it may not fit in memory, or not take negative weights
             errors.append(error)
     costs = [epoch_cost(trial) * trial.settings.epochs for _, trial in trials]
-    while len(costs) > FEWEST and LEAST_SHARE * sum(costs) > BUDGET:
-        costs.pop()
-    share = min(1, max(LEAST_SHARE, BUDGET / sum(costs)))
+    share = min(1, max(LEAST_SHARE, SPARED * BUDGET / sum(costs)))
     entrants: list[Entrant] = []
     for cost in costs:
+        if len(entrants) >= FEWEST and sum(entrant.spent for entrant in entrants) > BUDGET:
+            break
         recipe, trial = trials.pop(0)
         rivals = [e.score for e in entrants if YARDSTICK not in (e.recipe, recipe)]
         try:
@@ -83,7 +86,9 @@ def _run(recipe: Recipe, trial: Trial, share: float, rivals: list[float], cost: 
     (predictions,) = trial.predict(state, edges, "val_mask")
     if not (math.isfinite(score) and predictions.isfinite().all()):
         raise GltError("No model gave a finite validation score. Check the features and metric.")
-    return Entrant(recipe, score, len(best), cost, predictions)
+    return Entrant(
+        recipe, score, len(best), cost, cost * len(best) / trial.settings.epochs, predictions
+    )
 
 
 def _winner(ranked: list[Entrant], trial: Trial) -> Entrant:
@@ -115,4 +120,5 @@ def epoch_cost(trial: Trial) -> float:
         nodes = min(seeds + arcs, nodes * math.ceil(seeds / settings.batch_size))
     weights = sum(w.numel() for w in trial.spec.module.parameters()) - settings.hidden * zeros
     sums = settings.layers - (trial.spec.built_in != "gnn")  # the others end in a narrow layer
-    return 4.0 * (nodes * max(weights, 0) + sums * settings.hidden * (50 * nodes + 4 * arcs))
+    cost = nodes * max(weights, 0) + sums * settings.hidden * (100 * nodes + 4 * arcs)
+    return cost * (4.0 if trial.engine.runs_the_module else 1.0)

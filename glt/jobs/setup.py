@@ -26,7 +26,7 @@ from glt.graphs.typed import as_pyg
 from glt.jobs.unused import Unused, unused_for
 from glt.models.builtin import AUTO, MODELS
 from glt.models.calling import DATA, Call
-from glt.models.recipes import YARDSTICK, Recipe
+from glt.models.recipes import DEEP, LABELS_FOR_DEPTH, YARDSTICK, Recipe
 from glt.settings import OWN_PARTS, Reading, Training, checked_seeds, names_of, pick
 from glt.system.fingerprints import (
     machine,
@@ -43,7 +43,7 @@ from glt.training.fit_check import checked_fit
 from glt.training.model_checks import check_fits_in_memory, check_node_order_is_free, check_repeats
 from glt.training.model_source import WHO_TAKES_OPTIONS, ModelSource
 from glt.training.model_spec import ModelSpec
-from glt.training.shortcut_checks import safe_layer_shortcuts, safe_shortcuts
+from glt.training.shortcut_checks import safe_inside_fit, safe_layer_shortcuts, safe_shortcuts
 from glt.training.trial import Trial
 from glt.training.user_training import UserTraining, user_training
 
@@ -194,7 +194,8 @@ def _chooses(dataset: Dataset, options: Mapping[str, Any]) -> bool:
 def _recipes(task: Task, options: Mapping[str, Any]) -> list[Recipe]:
     """Without what the user has set. A sample has its own depth, and skews a batch norm."""
     bound, recipes = {*options, *("layers", "epochs") * ("fanout" in options)} - {"model"}, []
-    for recipe in task.recipes:
+    has_few_labels = int(task.data.train_mask.sum()) < LABELS_FOR_DEPTH
+    for recipe in (r for r in task.recipes if not (has_few_labels and r.get("layers", 0) >= DEEP)):
         recipe = {k: v for k, v in recipe.items() if k not in bound or k == "model_options"}
         if "fanout" in options and "model_options" in recipe:
             recipe["model_options"] = {"norm": "layer"} | recipe["model_options"]
@@ -231,6 +232,8 @@ def _checked_spec(
     is_fused = not engine_named(training.engine).runs_the_module
     if not (training.as_written or is_fused):
         spec = spec.with_shortcuts(safe_shortcuts(spec))
+        if user.fit:
+            spec = spec.with_shortcuts(spec.shortcuts + safe_inside_fit(spec))
         if training.fanout:
             spec = spec.with_shortcuts(spec.shortcuts + safe_layer_shortcuts(spec))
     if not (training.fanout or user.fit or task.holds_out_graphs):

@@ -8,6 +8,7 @@ from typing import Any
 Recipe = dict[str, Any]
 PLAIN: Recipe = {"model": "gcn"}
 YARDSTICK: Recipe = {"model": "mlp"}
+DEEP, LABELS_FOR_DEPTH = 8, 1000  # so many layers are not tried with fewer training labels
 
 
 def gnn(conv: str, layers: int, hidden: int, dropout: float, lr: float, **more: Any) -> Recipe:

@@ -121,6 +121,15 @@ class WholeGraph(Sampler):
 
 class GraphBatches(Sampler):
     def covering(self, items: Tensor, shuffle: bool = False) -> Iterator[Batch]:
+        if items is self.val_items:  # which every epoch asks for
+            return iter(self._val_batches)
+        return self._batches(items, shuffle)
+
+    @cached_property
+    def _val_batches(self) -> list[Batch]:
+        return list(self._batches(self.val_items, shuffle=False))
+
+    def _batches(self, items: Tensor, shuffle: bool) -> Iterator[Batch]:
         graphs = self.data.batch[items].unique() if self._labels_nodes else items
         if shuffle:
             graphs = graphs[torch.randperm(len(graphs)).to(graphs.device)]
@@ -142,11 +151,13 @@ class GraphBatches(Sampler):
         nodes, batch, node_shift = _members(node_counts, graphs)
         arcs, graph_of_arc, _ = _members(arc_counts, graphs)
         graph = keep_arcs(whole.graph, arcs)
-        graph.edge_index -= node_shift[graph_of_arc]
-        graph.update({key: graph[key][nodes] for key in ("x", *keys_under(graph, NODE))})
+        graph.edge_index -= node_shift.index_select(0, graph_of_arc)
+        graph.update({k: graph[k].index_select(0, nodes) for k in ("x", *keys_under(graph, NODE))})
         graph.update({key: graph[key][graphs] for key in keys_under(graph, GRAPH)})
         graph.batch = batch
-        return Batch(graph, whole.edge_of_arc[arcs], nodes if self._labels_nodes else graphs)
+        return Batch(
+            graph, whole.edge_of_arc.index_select(0, arcs), nodes if self._labels_nodes else graphs
+        )
 
 
 def _members(counts: Tensor, graphs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -154,4 +165,8 @@ def _members(counts: Tensor, graphs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     chosen = counts[graphs]
     shift = counts.cumsum(0)[graphs] - chosen.cumsum(0)
     owner = torch.repeat_interleave(chosen)
-    return torch.arange(len(owner), device=owner.device) + shift[owner], owner, shift
+    return (
+        torch.arange(len(owner), device=owner.device) + shift.index_select(0, owner),
+        owner,
+        shift,
+    )

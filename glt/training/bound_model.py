@@ -84,7 +84,7 @@ class BoundModel:
         if self.layers:
             factors = self._soft_arcs.factors if self._soft_arcs else None
             self.layers.begin(batch.graph, batch.blocks, factors)
-        with self._dropout():
+        with self._mode():
             returned = self.call.run(self.module, args, keywords, batch)
             outputs = self.call.shaped(materialised(returned))
         if self._messages and self._messages.silent:
@@ -92,8 +92,8 @@ class BoundModel:
             raise UnscorableEdges(f"{layer} aggregates without making messages")
         return outputs if self.call.scores_pairs else batch.read_out(self.module, outputs)
 
-    def _dropout(self) -> AbstractContextManager[Any]:
-        return self.shortcuts.dropout(self.module.training) if self.shortcuts else nullcontext()
+    def _mode(self) -> AbstractContextManager[Any]:
+        return self.shortcuts.mode(self.module.training) if self.shortcuts else nullcontext()
 
     @torch.no_grad()
     def outputs_for(self, items: Tensor, on: Sampler, exact: bool = False) -> Tensor:
@@ -110,7 +110,7 @@ class BoundModel:
 
     def backward(self, result: Tensor, gradient: Tensor | None = None) -> None:
         """Backpropagate through the last forward pass, into the weights and any soft edges."""
-        with self._dropout():
+        with self._mode():
             result.backward(torch.ones_like(result) if gradient is None else gradient)
         if self._soft_arcs:
             self._soft_arcs.backward()

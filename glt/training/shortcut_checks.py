@@ -3,6 +3,7 @@
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 from itertools import islice, pairwise
+from statistics import median_high
 from typing import Any
 
 import torch
@@ -10,7 +11,9 @@ from torch import Tensor
 from torch_geometric.nn.models.rev_gnn import InvertibleModule
 
 from glt.accel.optional import (
+    ACTIVATIONS,
     BY_LAYERS,
+    INSIDE_FIT,
     QUICK_DROPOUT,
     SHORTCUTS,
     SPARSE_FEATURES,
@@ -24,6 +27,7 @@ from glt.training.probe import perturbed
 
 # Relative errors. Rounding can put a unit on the other side of a ReLU, which moves a gradient more.
 OUTPUTS, GRADIENTS = 1e-5, 2e-2
+FEW_UNITS = 400_000  # below which a pass over memory costs less than the calls that would save it
 FEW_ARCS = 200  # in a chunk, so that a layer which looks past its neighbours shows it
 
 
@@ -57,6 +61,8 @@ def safe_shortcuts(spec: ModelSpec) -> tuple[str, ...]:
 
     # A changed input would be changed for the sparse form too.
     wanted = [name for name in SHORTCUTS if not (spec.call.copies and name == SPARSE_FEATURES)]
+    if _units_in_a_layer(spec) < FEW_UNITS:
+        wanted.remove(ACTIVATIONS)
     expected = None if spec.built_in else results(())
     for left_out in (None, *wanted):
         allowed = tuple(name for name in wanted if name != left_out)
@@ -67,6 +73,35 @@ def safe_shortcuts(spec: ModelSpec) -> tuple[str, ...]:
         except Exception:  # the model runs as written, and then any error is its own
             continue
     return ()
+
+
+def _units_in_a_layer(spec: ModelSpec) -> float:
+    """Over all the nodes of a step."""
+    task = spec.probe.whole
+    graphs = int(task.data.batch[-1]) + 1 if task.holds_out_graphs else 1
+    width = median_high([len(p) for p in spec.module.parameters() if p.dim() == 2] or [0])
+    return width * task.data.num_nodes * min(1, spec.settings.batch_size / graphs)
+
+
+@torch.enable_grad()
+def safe_inside_fit(spec: ModelSpec) -> tuple[str, ...]:
+    """There the backward pass has no shortcuts, which a checkpointed layer would notice."""
+    if not spec.shortcuts:
+        return ()
+    from glt.accel.inside_fit import quicken
+
+    spec = spec.perturbed()
+    usual = spec.bind(features=SparseFeatures(spec.probe.task.visible))
+    inside, results = spec.with_shortcuts(()).bind(), []
+    with suppress(Exception):  # the model then runs as written, and any error is its own
+        quicken(inside.module, spec.shortcuts)
+        for net in (inside, usual):
+            net.module.train()
+            with seeded(0):
+                net.backward(outputs := net(spec.probe.batch), torch.randn_like(outputs))
+            gradients = [p.grad.to_dense() for p in net.module.parameters() if p.grad is not None]
+            results.append([outputs.detach()] * 2 + gradients)
+    return (INSIDE_FIT,) if len(results) == 2 and _agree(*results) else ()
 
 
 def _agree(ours: list[Tensor], theirs: list[Tensor]) -> bool:

@@ -1,6 +1,7 @@
 """The engine for any module on any device, and the oracle for the fused one."""
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
@@ -8,6 +9,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from glt.accel.optional import INSIDE_FIT
 from glt.graphs.attributes import GIVEN_X
 from glt.graphs.batch import Batch
 from glt.graphs.edges import Pairing, pairing_of
@@ -31,7 +33,7 @@ NAN_CHECK_EPOCHS = 50  # reading the loss waits for a GPU, so it is not done eve
 class TorchEngine(Engine):
     def __init__(self, spec: ModelSpec, task: Task, objective: Objective) -> None:
         self.spec, self.objective, self.settings = spec, objective, objective.settings
-        self.for_fit = task.for_fit
+        self.for_fit, self.quick_fit = task.for_fit, INSIDE_FIT in spec.shortcuts
         self.sampler = task.sampler_for(self.settings)
         self.pairing = pairing_of(task.visible)
         self.device = torch.device(self.settings.device)
@@ -112,13 +114,29 @@ class TorchEngine(Engine):
     def _user_fit(
         self, start: Tensors, masks: Masks, fit: Callable[..., object], recipe: Recipe
     ) -> Fitted:
-        net = self._bind(start, masks, as_written=True)  # `fit` may use it in any way
-        data = copy.copy(self.data).update(net.sampler.whole.graph.to_dict() | {"y": self.data.y})
-        if self.spec.call.x_as_given:
-            data.x = data[GIVEN_X]
-        with seeded(recipe.seed), self.spec.call.eagerly():
-            state = run_user_fit(
-                fit, net.module.train(), masks.weights, self.for_fit(for_user_code(data))
+        def trained(is_quick: bool) -> Tensors:
+            net = self._bind(start, masks, as_written=True)
+            if is_quick:
+                from glt.accel.inside_fit import quicken
+
+                quicken(net.module, self.spec.shortcuts)
+            graph = net.sampler.whole.graph.to_dict()
+            data = copy.copy(self.data).update(graph | {"y": self.data.y})
+            if self.spec.call.x_as_given:
+                data.x = data[GIVEN_X]
+            # With a fan-out the data stays on the CPU, and `fit` moves its batches.
+            with seeded(recipe.seed), self.spec.call.eagerly():
+                given = self.for_fit(for_user_code(data))
+                return run_user_fit(fit, net.module.train(), masks.weights, given)
+
+        try:
+            state = trained(self.quick_fit)
+        except (RuntimeError, TypeError) as error:
+            if not self.quick_fit:
+                raise
+            self.quick_fit, state = False, trained(False)  # a second derivative, say, has none
+            warnings.warn(
+                f"fit runs without the shortcuts, since it failed with them: {error}", stacklevel=1
             )
         net = self._bind(state, masks)
         with seeded(0):
