@@ -117,7 +117,9 @@ def run_glt(*commands: list, **variables: str) -> float:
 
 
 def search_command(data: str, out: Path, **options) -> list:
-    flags = [f"--{key}={value}" for key, value in shrunk(options, "rounds").items()]
+    flags = [
+        f"--{key}={value}" for key, value in shrunk({"model": "gcn"} | options, "rounds").items()
+    ]
     return ["search", source(data), "--out", out, *flags]
 
 

@@ -47,7 +47,7 @@ def arxiv_like(nodes: int, features: int = 128, classes: int = 40) -> Data:
 def epoch_row(name: str, data, everyone: bool = False) -> list[str]:
     milliseconds = []
     for engine in ("auto", "torch"):
-        search = plan_search(source(data), shrunk({"engine": engine}))
+        search = plan_search(source(data), shrunk({"model": "gcn", "engine": engine}))
         trial = search.setup.trial(0, search.config)
         targets = torch.eye(trial.task.width)[trial.data.y] if everyone else None
         recipe = replace(trial.scoring_recipe(trial.dense.edges), epochs=5, targets=targets)
@@ -64,7 +64,11 @@ def one_round(nodes: int, pruner: str, epochs: int, density: float) -> tuple[flo
         data = arxiv_like(nodes)
         data.x *= torch.rand(data.x.shape) < density
         return glt.search(
-            data, pruner=pruner, rounds=1, progress=False, **shrunk({"epochs": epochs})
+            data,
+            pruner=pruner,
+            rounds=1,
+            progress=False,
+            **shrunk({"model": "gcn", "epochs": epochs}),
         )
 
     search(WARM_UP, 2)  # loads the kernels

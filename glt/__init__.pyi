@@ -9,6 +9,7 @@ from .pruning.base import WeightPruner as WeightPruner
 from .pruning.base import lowest as lowest
 from .pruning.conformance import check_pruner as check_pruner
 from .pruning.state import State as State
+from .reports.best import best as best
 from .reports.plot import plot as plot
 from .reports.report import report as report
 from .runs.run import Run as Run

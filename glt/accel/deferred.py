@@ -129,7 +129,8 @@ def _matmul(*args: Any, **others: Any) -> Tensor | None:
     rows, weight = args
     fits = rows.dim() == weight.dim() == 2 and rows.size(1) == len(weight)
     plain = weight.layout == torch.strided and weight.dtype == rows.dtype
-    return rows.project(weight) if fits and plain and not torch.is_autocast_enabled("cpu") else None
+    is_cast = torch.is_autocast_enabled(weight.device.type)
+    return rows.project(weight) if fits and plain and not is_cast else None
 
 
 def _versions(parts: tuple[Any, ...]) -> list[int]:

@@ -1,6 +1,8 @@
 """`glt report`."""
 
 import argparse
+import shlex
+from pathlib import Path
 
 from glt.cli.options import numbers
 
@@ -23,12 +25,35 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="set methods against datasets, by the highest sparsity that matches the dense model",
     )
+    parser.add_argument(
+        "--best",
+        action="store_true",
+        help="rank the settings by validation; write the winner's to best.toml or --out X.toml",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     from glt.reports.report import report
 
     named = {key: getattr(args, key) for key in ("graph_sparsity", "weight_sparsity", "baseline")}
-    print(report(args.runs, args.out, leaderboard=args.leaderboard, **named), end="")
-    if args.out:
-        print(f"\nWrote {args.out}")
+    is_config = args.best and (args.out or "").lower().endswith(".toml")
+    out = None if is_config else args.out
+    print(report(args.runs, out, leaderboard=args.leaderboard, best=args.best, **named), end="")
+    if out:
+        print(f"\nWrote {out}")
+    if args.best:
+        _give_the_best(args.runs, Path(args.out) if is_config else None)
+
+
+def _give_the_best(sources: list[str], file: Path | None) -> None:
+    from glt.reports.best import as_config_file, best, rankings
+    from glt.reports.groups import find_runs, panels_of
+
+    runs = find_runs(sources)
+    if not file and len(rankings(panels_of(runs))) > 1:
+        return print("\nFor a config file, give the runs of one dataset.")
+    is_a_sweep = len(sources) == 1 and not Path(sources[0], "config.json").exists()
+    file = file or Path(sources[0] if is_a_sweep else "", "best.toml")
+    text = as_config_file(best(runs, file))
+    data = "" if "\ndata = " in text else "DATA "
+    return print(f"\n{text}\nNext: glt search {data}--config {shlex.quote(str(file))}")

@@ -15,9 +15,10 @@ from torch.nn import Module
 
 from glt.accel.optional import is_compiled, uncompiled
 from glt.errors import GltError
-from glt.graphs.attributes import ARC_VALUES, GIVEN_ADJ_T, GIVEN_X
+from glt.graphs.attributes import ARC_VALUES, GIVEN_ADJ_T, GIVEN_X, tensors_in
 from glt.graphs.batch import Batch
 from glt.graphs.typed import schema_of
+from glt.system.devices import beside
 
 DATA, PAIRS = "data", "edge_label_index"
 OUTPUT_KEYS = ("logits", "out", "output")
@@ -40,6 +41,7 @@ class Call:
     compiled: bool = False
     x_as_given: bool = False
     copies: bool = False  # the model changes its inputs in place
+    has_a_device: bool = False  # it holds a plain tensor on a GPU, or moves its inputs to one
     flat: bool = False  # it returns a vector, not a column
     one_logit: bool = False  # for the second of two classes
     sigmoid: bool = False  # it returns probabilities
@@ -96,7 +98,8 @@ class Call:
             ) from error
 
     def returned(self, model: Module, args: list[Any], keywords: dict[str, Any]) -> Any:
-        with self.eagerly():
+        place = next(iter(tensors_in((args, keywords)))) if self.has_a_device else None
+        with self.eagerly(), nullcontext() if place is None else beside(place):
             return getattr(model, self.method)(*args, **keywords)
 
     def eagerly(self) -> AbstractContextManager[Any]:

@@ -142,7 +142,10 @@ def panels_of(runs: Sequence[Run]) -> list[Panel]:
     panels = []
     for group, setup in zip(groups, setups, strict=True):
         alike = [s for s in setups if all(s[k] == setup[k] for k in ("kind", "dataset", "model"))]
-        panels.append(Panel(_describe(setup, _differing(alike)), _series_of(group)))
+        keys = _differing(alike)
+        if any(key.startswith("model ") for key in keys):  # which explain the other weights
+            keys = [key for key in keys if key != "model_fingerprint"]
+        panels.append(Panel(_describe(setup, keys), _series_of(group)))
     return panels
 
 
@@ -208,7 +211,9 @@ def _edits(runs: Sequence[Run], of_pruners: bool) -> dict[Run, Config]:
 
 
 def _setup(config: Config) -> Config:
-    return {key: config.get(key) for key in SETUP}
+    options = config.get("model_options", {})
+    usual = {key: config.get(key) for key in SETUP if key != "model_options"}
+    return usual | {f"model {key}": value for key, value in options.items()}
 
 
 def _method(config: Config) -> Config:
@@ -238,13 +243,14 @@ def _differing(configs: list[Config]) -> list[str]:
 
 def _describe(config: Config, keys: list[str]) -> str:
     def said(key: str, value: Any) -> str:
+        key = key.removeprefix("model ")
         if key.endswith("_fingerprint"):
             return f"{key.removesuffix('_fingerprint')} {str(value)[:8]}"
         return (
             f"{key.removeprefix('edge ')}={f'{value:.12g}' if isinstance(value, float) else value}"
         )
 
-    return ", ".join(said(key, config[key]) for key in keys)
+    return ", ".join(said(key, config[key]) for key in keys if key in config)
 
 
 def _with(name: str, details: str) -> str:

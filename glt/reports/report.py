@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from glt.errors import GltError, unknown_name
+from glt.reports.best import ranking_table, rankings
 from glt.reports.compression_table import compression_table
 from glt.reports.formats import as_csv, as_latex, as_markdown, as_text
 from glt.reports.groups import Panel, Sources, find_runs, panels_of
@@ -35,16 +36,22 @@ def report(
     weight_sparsity: Sparsities = (),
     baseline: str | None = None,
     leaderboard: bool = False,
+    best: bool = False,
 ) -> str:
     """Compare runs, given as `Run`s or as the folders of runs and sweeps.
 
     Returns the tables as text, and writes them to `out` in the format that its ending names.
     Scores are given at the rounds nearest the named sparsities, or else at the last round.
-    With `leaderboard`, the tables set methods against datasets instead.
+    With `leaderboard`, the tables set methods against datasets instead. With `best`, they only rank
+    the settings by validation.
     """
     path = None if out is None else _checked_out(Path(out))
     tables: Sequence[Printable]
-    if not leaderboard:
+    if best:
+        if graph_sparsity or weight_sparsity or baseline or leaderboard:
+            raise GltError("best ranks the last rounds, and takes no other option. Leave them out.")
+        tables = list(map(ranking_table, rankings(panels_of(find_runs(runs)), strictly=True)))
+    elif not leaderboard:
         tables = report_tables(find_runs(runs), graph_sparsity, weight_sparsity, baseline)
     elif graph_sparsity or weight_sparsity or baseline:
         raise GltError(
@@ -84,8 +91,11 @@ def report_tables(
     known = [name for panel in panels for name in _names(panel)]
     if baseline is not None and baseline.lower() not in map(str.lower, known):
         raise unknown_name("baseline", baseline, known)
-    tables = []
-    for panel in panels:
+    tuned = [ranked for ranked in rankings(panels) if len({id(c.panel) for c in ranked}) > 1]
+    tables = list(map(ranking_table, tuned))
+    # Of dense runs, the other tables would only add test scores to choose by.
+    done = {id(c.panel) for ranked in tuned for c in ranked if _is_dense(c.panel)}
+    for panel in (panel for panel in panels if id(panel) not in done):
         base = baseline if str(baseline).lower() in map(str.lower, _names(panel)) else None
         if panel.config["kind"] == "search":
             tables += search_tables(panel, targets, base)
@@ -94,6 +104,10 @@ def report_tables(
         else:
             tables.append(rewiring_table(panel, base or "none"))
     return tables
+
+
+def _is_dense(panel: Panel) -> bool:
+    return not any(series.config["rounds"] for series in panel.series)
 
 
 def _names(panel: Panel) -> list[str]:

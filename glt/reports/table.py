@@ -73,10 +73,11 @@ class ReportTable(NamedTuple):
     columns: list[ReportColumn]
     rows: list[dict[str, Value]]  # what no column shows is for the CSV alone
     note: str
+    own_title: str = ""  # for a table of several panels
 
     @property
     def title(self) -> str:
-        return plain(f"{self.panel.title}: {self.name}")
+        return plain(self.own_title or f"{self.panel.title}: {self.name}")
 
     @property
     def names(self) -> int:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from glt.errors import GltError
+from glt.system.devices import beside
 from glt.tasks.objectives import Objective
 
 Measure = Callable[[Tensor, Tensor], Any]
@@ -28,9 +29,9 @@ class UserObjective(Objective):
     def loss(self, outputs: Tensor, y: Tensor, in_loss: Tensor) -> Tensor:
         if self.user_loss is None:
             return self.usual.loss(outputs, y, in_loss)
-        loss = _called(
-            "loss", self.user_loss, *self.as_given(self.in_units(outputs[in_loss]), y[in_loss])
-        )
+        outputs, y = self.as_given(self.in_units(outputs[in_loss]), y[in_loss])
+        with beside(outputs):  # some pruners take the loss on the CPU
+            loss = _called("loss", self.user_loss, outputs, y)
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise GltError("loss(outputs, y) must return one number, as a tensor. Take its mean.")
         return loss.reshape(())

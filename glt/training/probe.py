@@ -21,6 +21,7 @@ from glt.graphs.subgraph import part_of, with_copied_nodes
 from glt.graphs.typed import RELATION, schema_of
 from glt.models.calling import DATA, Call, count_outputs, possible_calls
 from glt.settings import Training
+from glt.system.devices import OnDevice
 from glt.system.randomness import seeded
 from glt.tasks.base import Task
 
@@ -98,6 +99,10 @@ class Probe:
     @torch.no_grad()
     def _tried(self, call: Call, module: Module) -> Call:
         changes_inputs = False
+        if torch.cuda.device_count():
+            with seeded(0), OnDevice(torch.device("cpu")) as on_cpu:
+                call.run(module, *replace(call, copies=True).arguments(self.batch), self.batch)
+            call = replace(call, has_a_device=on_cpu.has_moved)
         for training in (True, False):
             args, keywords = replace(call, copies=True).arguments(self.batch)
             inputs, originals = map(tensors_in, ((args, keywords), call.arguments(self.batch)))

@@ -124,7 +124,7 @@ class TorchEngine(Engine):
             data = copy.copy(self.data).update(graph | {"y": self.data.y})
             if self.spec.call.x_as_given:
                 data.x = data[GIVEN_X]
-            # With a fan-out the data stays on the CPU, and `fit` moves its batches.
+            data = data.to(self.device)  # beside the model, even where glt would send only batches
             with seeded(recipe.seed), self.spec.call.eagerly():
                 given = self.for_fit(for_user_code(data))
                 return run_user_fit(fit, net.module.train(), masks.weights, given)

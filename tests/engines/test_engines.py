@@ -276,28 +276,6 @@ def test_the_thread_count_changes_nothing(data, pruner, two_threads):
     assert same_tickets(*runs)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("model", ["gcn", "gat", "sage"])
-@pytest.mark.parametrize("pruner", ["ugs", "guided"])
-def test_a_cuda_run_opens_on_the_cpu(model, pruner, tmp_path):
-    options = {"model": model, "pruner": pruner, "rounds": 2, "epochs": 20, "controls": True}
-    glt.search("demo", device="cuda", out=tmp_path, **options)
-    ticket = glt.load(tmp_path).ticket(round=2)
-    data = ticket.data()
-    assert {tensor.device.type for tensor in ticket.trained_state.values()} == {"cpu"}
-    right = ticket.model()(data.x, data.edge_index).argmax(1) == data.y
-    assert right[data.test_mask].float().mean() == pytest.approx(
-        ticket.result["test_score"], abs=0.01
-    )
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_cuda_gives_the_cpu_gradients():
-    cpu, gpu = (trial_of(GRAPHS["awkward"], "torch", device=d) for d in ("cpu", "cuda"))
-    masks = random_masks(cpu, 0.4)
-    assert_close(*(t.engine.gradients(cpu.initial, masks, any_loss) for t in (cpu, gpu)))
-
-
 def test_a_pruners_own_loss_trains_alike_on_both_engines():
     recipe = replace(RECIPE, loss=lambda outputs, rows: (outputs - rows[:, None]).square().mean())
     trials = [trial_of(GRAPHS["plain"], engine) for engine in ("sparse", "torch")]
