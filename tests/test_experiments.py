@@ -133,6 +133,7 @@ def test_at_full_size_commands_get_processes_and_nothing_shrinks(monkeypatch):
         "Cora",
         "--out",
         "o",
+        "--model=gcn",
         "--rounds=9",
     ]
     assert common["run_glt"](["--version"]) > 0

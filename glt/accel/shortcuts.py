@@ -185,7 +185,7 @@ def self_test() -> None:
     x, arcs = torch.eye(NARROWEST), torch.tensor([[0, 1, 2], [1, 2, 0]])
     for kind in (GCNConv, SAGEConv):
         with seeded(0):
-            layer = kind(NARROWEST, 2)
+            layer = kind(NARROWEST, 8)
             expected, shortcuts = layer(x, arcs), Shortcuts(layer, SHORTCUTS, sparse_parts)
             with shortcuts.mode(True):
                 found = made(layer(*shortcuts.begin_pass((x, arcs), x, False)))

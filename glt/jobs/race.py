@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -21,6 +20,7 @@ SPARED = 3  # the whole trainings may cost so many budgets, since most end early
 LEAST_SHARE, FEWEST = 0.15, 3  # of a training's epochs; recipes
 WINDOW, HOPE = 0.15, 3  # the share of the epochs over which a pace is taken; windows of it to come
 AS_GOOD = 0.002
+LUCK = 1.5  # standard errors, by which the best of ten equal models is ahead on average
 
 
 class Entrant(NamedTuple):
@@ -87,7 +87,7 @@ def _run(recipe: Recipe, trial: Trial, share: float, rivals: list[float], cost: 
     if not (math.isfinite(score) and predictions.isfinite().all()):
         raise GltError("No model gave a finite validation score. Check the features and metric.")
     return Entrant(
-        recipe, score, len(best), cost, cost * len(best) / trial.settings.epochs, predictions
+        recipe, float(score), len(best), cost, cost * len(best) / trial.settings.epochs, predictions
     )
 
 
@@ -101,10 +101,8 @@ def _winner(ranked: list[Entrant], trial: Trial) -> Entrant:
 
 
 def _is_clearly_better(ours: Entrant, theirs: Entrant, trial: Trial) -> bool:
-    with suppress(GltError):
-        error = PairedError(trial.objective, theirs.predictions, trial.task.labels("val_mask"))
-        return trial.objective.sign * (ours.score - theirs.score) > error(ours.predictions)
-    return False
+    error = PairedError(trial.objective, theirs.predictions, trial.task.labels("val_mask"))
+    return trial.objective.sign * (ours.score - theirs.score) > LUCK * error(ours.predictions)
 
 
 def epoch_cost(trial: Trial) -> float:

@@ -11,6 +11,7 @@ import torch
 from torch_geometric.nn.models import GCN
 
 import glt
+from glt.cli.main import main
 
 QUICK = {"hidden": 8, "epochs": 20, "progress": False}
 RUNS = [f"format-1/{name}" for name in ("search", "unfinished", "own-code", "evaluation", "grades")]
@@ -191,3 +192,13 @@ def test_an_export_of_format_2_is_written_again():
     assert saved.keys() <= again.keys() and saved["result"].items() <= again["result"].items()
     for key in ("edge_index", "edge_weight", "trained_state", "weight_masks", "scaling"):
         torch.testing.assert_close(again[key], saved[key], atol=0, rtol=0)
+
+
+def test_a_run_that_took_the_default_model_goes_on_with_it():
+    shutil.copytree("format-2/search", "runs/shops-gcn-guided")
+    assert main(["search", "shops", "--rounds", "3"]) == 0
+    assert [path.name for path in Path("runs").iterdir()] == ["shops-gcn-guided"]
+    assert len(glt.load("runs/shops-gcn-guided").rows()) == 4
+    shutil.copytree("format-2/search", "swept/cell")
+    Path("default.toml").write_text('data = "shops"\nrounds = 2')
+    assert [run.path.name for run in glt.sweep("default.toml", "swept")] == ["cell"]
