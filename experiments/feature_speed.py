@@ -122,9 +122,10 @@ def main() -> None:
     )
     tables = [
         table(
-            f"Seconds for `glt search DATA` with no other flag ({machine()}). Without glt, a search "
-            "at least trains the chosen model 21 times; that is timed for a few epochs on a CSR "
-            "adjacency, and multiplied up. The last columns give the command's time, then Python's.",
+            f"Seconds for `glt search DATA` with no other flag ({machine()}). Without glt, a "
+            "search at least trains the chosen model 21 times; that is timed for a few epochs on a "
+            "CSR adjacency, and multiplied up. The last two columns give the command's time, and "
+            "then Python's.",
             [
                 "",
                 "Search",

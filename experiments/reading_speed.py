@@ -49,7 +49,12 @@ def main() -> None:
             rows.append([name, *(measured(code, path) for code in sized((GLT, PANDAS), (GLT,)))])
             rows[-1] += [measured(GLT, path, PYTHONPATH=other) for other in others]
     caption = f"A CSV of {EDGES:,} edges: seconds, and the process's peak memory ({machine()})."
-    header = ["Ids", "glt", "pandas alone", *(f"glt at {Path(other).name}" for other in others)]
+    header = [
+        "Ids",
+        "glt",
+        *sized(["pandas alone"], []),
+        *(f"glt at {Path(other).name}" for other in others),
+    ]
     save_tables("reading_speed", table(caption, header, rows))
 
 

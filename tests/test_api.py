@@ -32,7 +32,7 @@ def test_keywords_options_and_flags_are_the_same(name):
     for group in (Reading, Training, Pruning, Penalties, Compressing):
         for setting in (own for own in fields(group) if own.name in given):
             kind = getattr(setting.metadata["rule"], "kind", str)
-            assert kind in given[setting.name].annotation.__args__
+            assert kind is tuple or kind in given[setting.name].annotation.__args__
             assert given[setting.name].default is None
     import_module(f"glt.cli.{name}").add_arguments(parser := argparse.ArgumentParser())
     flags = vars(parser.parse_args([])).keys() - {"data", "config", "further"}

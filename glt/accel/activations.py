@@ -13,7 +13,7 @@ from glt.accel.fused import activation as kernels
 from glt.accel.fused.machine import torch_threads
 from glt.accel.pattern import unobserved
 from glt.graphs.kernels import Array
-from glt.graphs.operations import Draw, array, dropout_draw, fits_kernels
+from glt.graphs.operations import Draw, array, dropout_draw, fits_kernels, quick_dropout
 
 KEEP_ALL, NONE = (0, 0, 0.0), np.empty(0, np.float32)
 
@@ -76,11 +76,11 @@ STARTS = {F.batch_norm: batch_norm, F.relu: relu, torch.relu: relu, Tensor.relu:
 
 @rule(F.dropout)
 def _dropout(x: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
-    if not (is_pending(x, Activated) and training and 0 < p < 1 and not inplace):
+    if not (isinstance(x, Activated) and training and 0 < p < 1 and not inplace):
         return None
+    if not (x.pending and x.parts[3].relu and x.parts[3].draw == KEEP_ALL):
+        return quick_dropout(x.made(), p)
     *parts, steps = x.checked_parts()
-    if steps.draw != KEEP_ALL or not steps.relu:
-        return None
     return Activated(*parts, steps._replace(draw=dropout_draw(p)))
 
 

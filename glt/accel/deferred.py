@@ -110,7 +110,7 @@ def rule(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
 
     def register(apply: Callable[..., Any]) -> Callable[..., Any]:
         for function in functions:
-            RULES.setdefault(function, []).insert(0, apply)  # later rules are more particular
+            RULES.setdefault(function, []).append(apply)
         return apply
 
     return register

@@ -67,7 +67,7 @@ def take_rows(x: Any, index: Tensor | slice) -> Tensor:
 def _dropout(x: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Any:
     if not training or p == 0:
         return x
-    if inplace:
+    if inplace or not x.is_linear:
         return None
     if not is_pending(x, SparseRows):
         return quick_dropout(x.made(), p)

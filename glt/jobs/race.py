@@ -10,7 +10,7 @@ from torch import Tensor
 from glt.errors import GltError
 from glt.graphs.features import NARROWEST, SPARSE_BELOW, count_non_zeros
 from glt.models.recipes import PLAIN, YARDSTICK, Recipe
-from glt.runs.winner import PairedError, gain
+from glt.runs.winner import PairedError
 from glt.system.randomness import derive_seed
 from glt.training.trial import Trial
 
@@ -93,8 +93,8 @@ def _run(recipe: Recipe, trial: Trial, share: float, rivals: list[float], cost: 
 
 def _winner(ranked: list[Entrant], trial: Trial) -> Entrant:
     """The cheapest of those as good as the best, if it beats the plain model by more than noise."""
-    metric = trial.settings.metric
-    near = (e for e in ranked if gain(metric, e.score, ranked[0].score) >= -AS_GOOD)
+    margin = AS_GOOD * (1 if trial.objective.sign > 0 else ranked[0].score)
+    near = (entrant for entrant in ranked if abs(entrant.score - ranked[0].score) <= margin)
     winner = min(near, key=lambda entrant: entrant.cost)
     plain = next((entrant for entrant in ranked if entrant.recipe == PLAIN), winner)
     return winner if _is_clearly_better(ranked[0], plain, trial) else plain

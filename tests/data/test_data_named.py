@@ -173,7 +173,7 @@ def test_ogbl_collab(tmp_path):
     ):
         dated = {"edge": links, "weight": np.ones(len(links), int), "year": 2000 + links[:, 0]}
         torch.save(dated | ({} if file.stem == "train" else {"edge_neg": others}), file)
-    run = glt.search("ogbl-collab", data_root=tmp_path, fanout="3,3", rounds=1, epochs=1)
+    run = glt.search("ogbl-collab", data_root=tmp_path, fanout="3,3", layers=2, rounds=1, epochs=1)
     data = run.ticket(round=0).data()
     assert (run.config["metric"], data.num_edges) == ("hits@50", 120)
     validated = data.edge_label_index[:, data.val_mask & (data.edge_label.flatten() == 1)]

@@ -93,7 +93,7 @@ def test_a_test_nodes_features_do_not_reach_an_inductive_validation(make, seed, 
 def test_an_inductive_ticket_scales_new_features_as_its_training_did(tmp_path):
     data = small_graph()
     data.x = 50 * data.x + 100 * torch.rand(90, 1)
-    glt.search(data, inductive=True, rounds=0, epochs=20, out=tmp_path, progress=False)
+    glt.search(data, model="gcn", inductive=True, rounds=0, epochs=20, out=tmp_path, progress=False)
     ticket = glt.load(tmp_path).ticket(round=0)
     model, present = ticket.model(), ~(data.val_mask | data.test_mask)
     torch.testing.assert_close(model.feature_scaling[0], data.x[present].mean(0))

@@ -218,7 +218,9 @@ def test_a_forward_that_scores_pairs_trains_as_its_encoder_would(pruner):
 def test_a_dense_adjacency_and_one_hot_labels_do_not_reach_the_model():
     data = graph().update({"adj": torch.eye(90), "answers": torch.eye(3)[graph().y]})
     for task, key in (("links", "adj"), ("classes", "answers")):
-        kept = glt.search(data, task=task, **QUICK | {"rounds": 0}).ticket(round=0).data()
+        kept = (
+            glt.search(data, task=task, model="gcn", **QUICK | {"rounds": 0}).ticket(round=0).data()
+        )
         assert key not in kept and "pe" in kept
 
 

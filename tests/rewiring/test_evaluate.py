@@ -237,7 +237,7 @@ def test_a_run_takes_a_new_method_with_options_of_its_own(tmp_path):
 
 def test_an_evaluation_at_chance_says_so():
     data = small_graph().update({"x": torch.zeros(90, 2)})
-    options = {"rewire": "random-delete", "edges": 3, "seeds": [0, 1], "epochs": 2}
+    options = {"rewire": "random-delete", "edges": 3, "seeds": [0, 1], "epochs": 2, "model": "gcn"}
     with pytest.warns(UserWarning, match="In 2 of 2 seeds the unrewired model does not beat"):
         run = glt.evaluate(data, progress=False, **options)
     assert "constant guess" in " ".join(glt.report(run).split())

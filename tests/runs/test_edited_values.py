@@ -75,7 +75,13 @@ EDITS = {
 
 
 def search(out, **options):
-    quick = {"rounds": 1, "epochs": 2, "pruner": "random", "weight_pruner": "magnitude"}
+    quick = {
+        "model": "gcn",
+        "rounds": 1,
+        "epochs": 2,
+        "pruner": "random",
+        "weight_pruner": "magnitude",
+    }
     return glt.search(small_graph(), out=out, progress=False, **quick | options)
 
 

@@ -142,7 +142,7 @@ def test_a_search_of_format_2_goes_on_as_an_unbroken_one(name, options):
     assert glt.load(out).ticket().round == {"search": 2, "links": 2, "hetero": 0}[name]
     resumed = glt.search(data, out=out, rounds=3, **options)
     assert before.items() < records(out).items()
-    whole = glt.search(data, rounds=3, **options)
+    whole = glt.search(data, model="gcn", rounds=3, **options)
     assert resumed.ticket(round=3).edge_mask.equal(whole.ticket(round=3).edge_mask)
     assert list(glt.load(out).results.val_score) == pytest.approx(list(whole.results.val_score))
 
@@ -160,7 +160,10 @@ def test_an_old_search_gets_the_noise_of_its_rounds_when_it_is_run_again():
     old = glt.load("format-2/search")
     assert old.config["confidence"] == 0.5 and old.results.val_error.isna().all()
     glt.search("shops", out="format-2/search", rounds=2, progress=False)
-    again, new = glt.load("format-2/search"), glt.search("shops", rounds=2, progress=False)
+    again, new = (
+        glt.load("format-2/search"),
+        glt.search("shops", model="gcn", rounds=2, progress=False),
+    )
     assert list(again.results.val_error) == list(new.results.val_error)
     assert again.ticket().round == new.ticket().round == 0  # 15 validation nodes can show nothing
 

@@ -129,7 +129,10 @@ def test_recorded_scores_are_exact_ones_in_stock_pyg(model, pruner, shortcuts):
 @pytest.mark.parametrize("pruner", ["guided", "ugs"])
 def test_links(pruner):
     run = glt.search(
-        small_graph(edges=500), task="links", pruner=pruner, **QUICK | {"batch_size": 99}
+        small_graph(edges=500),
+        task="links",
+        pruner=pruner,
+        **QUICK | {"batch_size": 99, "model": "gcn"},
     )
     ticket = run.ticket(round=1)
     data, model = ticket.data(), ticket.model()

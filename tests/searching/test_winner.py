@@ -84,7 +84,14 @@ def test_no_test_label_takes_part():
 
 def test_a_few_items_that_all_agree_do_not_prove_a_match(capsys):
     torch.save(small_graph(), "small.pt")
-    command = ["search", "small.pt", "--pruner=none", "--weight-rate=0.0001", "--rounds=1"]
+    command = [
+        "search",
+        "small.pt",
+        "--pruner=none",
+        "--weight-rate=0.0001",
+        "--rounds=1",
+        "--model=gcn",
+    ]
     main(command)
     said = capsys.readouterr().out
     assert "no pruned round matches" in said and "18 validation nodes cannot rule out" in said

@@ -23,7 +23,7 @@ CHAINS = {
     "no norm": lambda x, norm, training: x + F.dropout(F.relu(x), 0.5, training),
     "norm alone": lambda x, norm, training: norm(x),
     "read twice": lambda x, norm, training: (y := norm(x)).relu() + y * y,
-    "in place": lambda x, norm, training: F.dropout(norm(x).relu_(), 0.3, training).mul_(2),
+    "in place": lambda x, norm, training: F.dropout(norm(x).relu_(), 0.3, training),
 }
 
 

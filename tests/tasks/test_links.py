@@ -44,7 +44,7 @@ class WithDecoder(Encoder):
 
 
 def search(data=GRAPH, **options):
-    return glt.search(data, **QUICK | {"task": "links"} | options)
+    return glt.search(data, **QUICK | {"task": "links", "model": "gcn"} | options)
 
 
 def pairs(index):
@@ -149,7 +149,7 @@ def test_random_link_split_is_used_as_given(options):
 @pytest.mark.filterwarnings("ignore:.*deprecated")
 def test_pygs_older_split_is_used_too():
     given = train_test_split_edges(Data(x=GRAPH.x, edge_index=GRAPH.edge_index))
-    data = glt.search(given, **QUICK).ticket(round=0).data()
+    data = glt.search(given, model="gcn", **QUICK).ticket(round=0).data()
     assert torch.equal(part(data, "test_mask", 0), given.test_neg_edge_index)
 
 
@@ -217,14 +217,15 @@ def test_a_bare_edge_list_goes_through_every_command(tmp_path, monkeypatch, caps
     pd.DataFrame(edges.T, columns=["source", "target"]).map("n{}".format).to_csv("e.csv")
     assert main(["search", "e.csv"]) == 1 and "--task links" in capsys.readouterr().err
     (tmp_path / "grid.toml").write_text(
+        'model = "gcn"\n'
         'data = "e.csv"\ntask = "links"\npruner = ["guided", "random"]\nrounds = 1\nepochs = 20\n'
     )
     for command in (
-        "search e.csv --task links --rounds 1 --epochs 20 --controls --out run",
+        "search e.csv --task links --model gcn --rounds 1 --epochs 20 --controls --out run",
         "export run --round 1 --out t.pt",
         "sweep grid.toml --out grid",
         "report grid run",
-        "evaluate e.csv --task links --epochs 5 --rewire proxy-add --edges 2 --seeds 0,1",
+        "evaluate e.csv --task links --model gcn --epochs 5 --rewire proxy-add --edges 2 --seeds 0,1",
     ):
         assert main(command.split()) == 0
     assert "link prediction; 119 nodes" in capsys.readouterr().out
@@ -232,7 +233,7 @@ def test_a_bare_edge_list_goes_through_every_command(tmp_path, monkeypatch, caps
     assert len(run.controls) == 5 and len(pd.read_csv("t.edges.csv")) == run.rows()[1]["edges"]
     stock = GCN(saved["in_channels"], 128, 2, saved["out_channels"], bias=False)
     stock.load_state_dict(saved["trained_state"])
-    assert same_tickets(run, glt.search("e.csv", task="links", rounds=1, epochs=20))
+    assert same_tickets(run, glt.search("e.csv", task="links", model="gcn", rounds=1, epochs=20))
 
 
 def test_a_tables_split_of_links_is_used(tmp_path):
@@ -244,8 +245,8 @@ def test_a_tables_split_of_links_is_used(tmp_path):
     data, ids = run.ticket(round=0).data(), torch.tensor([*map(int, run.dataset.node_ids)])
     for word, index in (("train", data.edge_index), ("test", part(data, "test_mask", 1))):
         assert pairs(ids[index]) == pairs(edges[:, torch.tensor(table.split == word)])
-    table.assign(label=1).to_csv(tmp_path / "e.csv", index=False)
-    with pytest.raises(glt.GltError, match="may mark some rows as no links"):
+    table.assign(label=table.index % 2).to_csv(tmp_path / "e.csv", index=False)
+    with pytest.raises(glt.GltError, match="may mean no link"):
         search(tmp_path / "e.csv")
 
 

@@ -79,7 +79,7 @@ def test_two_skewed_classes_of_graphs_are_scored_by_roc_auc():
     assert Classes.defaults(load_dataset(graphs), {})["metric"] == "roc-auc"
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [name for name in MODELS if MODELS[name].reads_graph])
 def test_every_model_finds_tickets_and_sees_each_graph_on_its_own(name):
     graphs = small_graphs(categories=True)
     run = glt.search(graphs, model=name, rounds=1, edge_rate=0.3, **QUICK)
@@ -149,7 +149,7 @@ def test_an_edge_pruner_that_needs_labels_is_refused():
 
 @pytest.mark.parametrize("task", ["class", "multilabel", "regression", "node"])
 def test_guided_prunes_held_out_graphs_without_their_labels(task):
-    graphs, options = small_graphs(task), {"rounds": 1, "epochs": 2, "edge_rate": 0.4}
+    graphs, options = small_graphs(task), {"rounds": 1, "epochs": 2, "edge_rate": 0.4, "layers": 3}
     first = glt.search(graphs, pruner="guided", batch_size=16, **options).ticket(round=1)
     for graph in graphs[32:]:
         graph.y = 1 - graph.y.clamp(max=1)

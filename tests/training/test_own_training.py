@@ -81,7 +81,7 @@ def test_balanced_classes_are_scikit_learns(engine):
 def test_patience_stops_so_many_epochs_after_the_best():
     scores = iter([1, 3, 2, 3, 2, 9, 9, 9, 9])
     options = {"rounds": 0, "patience": 3, "progress": False, "metric": lambda *_: next(scores)}
-    assert glt.search(small_graph(), **options).rows()[0]["val_score"] == 3
+    assert glt.search(small_graph(), model="gcn", **options).rows()[0]["val_score"] == 3
     short, long = (glt.search("demo", rounds=0, patience=2, epochs=n) for n in (100, 10**6))
     assert same_tickets(short, long)
 
