@@ -225,7 +225,7 @@ def test_a_bare_edge_list_goes_through_every_command(tmp_path, monkeypatch, caps
         "export run --round 1 --out t.pt",
         "sweep grid.toml --out grid",
         "report grid run",
-        "evaluate e.csv --task links --model gcn --epochs 5 --rewire proxy-add --edges 2 --seeds 0,1",
+        "evaluate e.csv --task links --layers 2 --epochs 5 --rewire fosr --edges 2 --seeds 0,1",
     ):
         assert main(command.split()) == 0
     assert "link prediction; 119 nodes" in capsys.readouterr().out

@@ -39,7 +39,7 @@ def _folded(sums: Array, units: int) -> Array:
 
 
 @kernel
-def _span(size: int, tile: int, piece: Any) -> tuple[int, int]:
+def _span(size: int, tile: int, piece: Any) -> tuple[Any, Any]:
     tiles, number = (size + tile - 1) // tile, np.int64(piece)
     return tiles * number // PIECES * tile, tiles * (number + 1) // PIECES * tile
 
