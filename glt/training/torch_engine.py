@@ -73,7 +73,9 @@ class TorchEngine(Engine):
         return self.objective.in_units(outputs).cpu()
 
     def gradients(self, state: Tensors, masks: Masks, loss: Loss) -> Masks:
-        net = self._with_gradients(state, masks, loss, of_weights=True)
+        net = self._bind(state, masks._replace(edges=masks.edges.bool()))
+        net.module.requires_grad_()
+        self._differentiate(net, masks.edges, loss)
         weights = {}
         for name, mask in masks.weights.items():
             gradient = net.module.get_parameter(name).grad
@@ -83,27 +85,27 @@ class TorchEngine(Engine):
     def edge_gradients(
         self, state: Tensors, masks: Masks, loss: Loss
     ) -> Callable[[Tensor], Tensor]:
+        net: BoundModel | None = None
+
         def at(edges: Tensor) -> Tensor:
-            # A user's checkpointed layer has no gradient at all unless its input has one.
-            of_weights = not self.spec.built_in
-            net = self._with_gradients(state, masks._replace(edges=edges), loss, of_weights)
+            nonlocal net
+            if net is None or not net.sampler.edge_mask.equal(edges.bool()):
+                net = self._bind(state, masks._replace(edges=edges.bool()))
+                # A user's checkpointed layer has no gradient at all unless its input has one.
+                net.module.requires_grad_(not self.spec.built_in)
+            self._differentiate(net, edges, loss)
             gradient = net.edge_gradient().cpu()
-            if self.sampler.draws:
-                del net
+            if self.sampler.draws:  # a large graph's prepared forms are not worth their memory
+                net = None
                 make_room(self.data.num_edges)
             return gradient
 
         return at
 
     @torch.enable_grad()
-    def _with_gradients(
-        self, state: Tensors, masks: Masks, loss: Loss, of_weights: bool
-    ) -> BoundModel:
-        net = self._bind(state, masks._replace(edges=masks.edges.bool()))
-        net.module.requires_grad_(of_weights)
-        net.soften(masks.edges.to(self.home, torch.float).detach().requires_grad_())
+    def _differentiate(self, net: BoundModel, edges: Tensor, loss: Loss) -> None:
+        net.soften(edges.to(self.home, torch.float).detach().requires_grad_())
         _backward(net, loss, self._as_given)
-        return net
 
     def _bind(self, state: Tensors, masks: Masks, as_written: bool = False) -> BoundModel:
         sampler = self.sampler(self.data, self.pairing, masks.edges, self.settings)

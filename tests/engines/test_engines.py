@@ -290,3 +290,12 @@ def test_gradients_are_the_same_in_batches_of_any_size():
         trial = trial_of(graphs, "torch", "sage", batch_size=size)
         found.append(trial.engine.gradients(trial.initial, trial.dense, torch.linalg.norm))
     assert_close(*found)
+
+
+def test_repeated_edge_gradients_are_those_of_a_fresh_model():
+    trial = trial_of(GRAPHS["awkward"], "torch", model="gnn")
+    at = trial.engine.edge_gradients(trial.initial, trial.dense, any_loss)
+    values = torch.linspace(0.2, 1, len(trial.dense.edges))
+    for edges in (values, values.flip(0), values * (values > 0.5)):
+        fresh = trial.engine.gradients(trial.initial, trial.dense._replace(edges=edges), any_loss)
+        assert_close(at(edges), fresh.edges)
