@@ -6,12 +6,11 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from glt.accel.deferred import Deferred, is_pending, made, rule
 from glt.accel.fused import activation as kernels
 from glt.accel.fused.machine import torch_threads
-from glt.accel.pattern import unobserved
+from glt.accel.pattern import first_order, unobserved
 from glt.graphs.kernels import Array
 from glt.graphs.operations import Draw, array, dropout_draw, fits_kernels, quick_dropout
 
@@ -112,7 +111,7 @@ class _Fused(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
         (x,), steps = ctx.saved_tensors, ctx.steps
         with torch._C.DisableTorchFunction(), torch_threads():

@@ -8,10 +8,10 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from glt.accel.deferred import Deferred, is_pending, made, rule
 from glt.accel.messages import Gathered
+from glt.accel.pattern import first_order
 from glt.graphs import kernels
 from glt.graphs.operations import array, check_bounds, fits_kernels
 
@@ -87,7 +87,7 @@ class _Scores(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Any, ...]:
         a, b, att, ends = ctx.saved_tensors
         of_a, of_b = a.new_zeros(a.shape), b.new_zeros(b.shape)

@@ -5,15 +5,16 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import Module
+from torch_geometric.data import Data
 
 from glt.accel.deferred import made
-from glt.accel.optional import SHORTCUTS, SPARSE_FEATURES
+from glt.accel.optional import ACTIVATIONS, SHORTCUTS, SPARSE_FEATURES
 from glt.accel.shortcuts import Shortcuts, sparse_form
-from glt.graphs.attributes import map_tensors
 
 
 def quicken(model: Module, allowed: tuple[str, ...]) -> None:
-    shortcuts = Shortcuts(model, tuple(name for name in allowed if name in SHORTCUTS))
+    """Without fused activations, since `fit` may put a hook on one that the model has kept."""
+    shortcuts = Shortcuts(model, tuple({*allowed} & {*SHORTCUTS} - {ACTIVATIONS}))
     for method in ("forward", "encode"):
         if getattr(type(model), method, Module.forward) is not Module.forward:
             vars(model)[method] = _Quick(model, method, shortcuts)
@@ -34,11 +35,21 @@ class _Quick:
         if torch.compiler.is_compiling():
             return self.__wrapped__(*args, **keywords)
         self.shortcuts.shared.memo.next_pass()
-        args, keywords = map_tensors(self._prepared, (args, keywords))
-        with self.shortcuts.mode(self.model.training):
-            return made((self.patched or self.__wrapped__)(*args, **keywords))
+        keywords = {name: self._prepared(value) for name, value in keywords.items()}
+        graphs = (value for value in (*args, *keywords.values()) if isinstance(value, Data))
+        # In place, and only for the call, since the model may add to what it is given.
+        lent = [(graph, graph.x, self._prepared(graph.x)) for graph in graphs]
+        try:
+            for graph, _, sparse in lent:
+                graph.x = sparse
+            with self.shortcuts.mode(self.model.training):
+                method = self.patched or self.__wrapped__
+                return made(method(*map(self._prepared, args), **keywords))
+        finally:
+            for graph, x, sparse in lent:
+                graph.x = x if graph.x is sparse else made(graph.x)
 
-    def _prepared(self, tensor: Tensor) -> Tensor:
+    def _prepared(self, tensor: Any) -> Any:
         """Features are read anew on each call, since `fit` may have changed them unseen."""
         is_plain = type(tensor) is Tensor and tensor.layout == torch.strided
         if not (is_plain and tensor.dim() == 2) or tensor.requires_grad:

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import DisableTorchFunction
-from torch.autograd.function import once_differentiable
 from torch.nn import EmbeddingBag, Module
 from torch_geometric import nn
 from torch_geometric.nn import MessagePassing
@@ -25,7 +24,7 @@ from glt.accel.deferred import made
 from glt.accel.memo import Memo
 from glt.accel.messages import Gathered, largest, sum_over, summed
 from glt.accel.optional import GRAPH_ONCE, PRODUCTS
-from glt.accel.pattern import Pattern, unobserved
+from glt.accel.pattern import Pattern, first_order, unobserved
 from glt.graphs import kernels
 from glt.graphs.operations import array, check_bounds, fits_kernels
 
@@ -248,7 +247,7 @@ class _Softmax(torch.autograd.Function):
         return y
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         index, y = ctx.saved_tensors
         totals, out = y.new_zeros(ctx.count, y.size(1)), torch.empty_like(y)

@@ -7,7 +7,6 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 from torch._C import DisableTorchFunction
-from torch.autograd.function import once_differentiable
 
 from glt.accel.memo import is_private, made_private, mark_of
 from glt.graphs import kernels
@@ -26,6 +25,18 @@ def unobserved(function: F) -> F:
             return function(*args, **keywords)
 
     return cast(F, directly)
+
+
+def first_order(backward: F) -> F:
+    """torch's `once_differentiable` lets `autograd.grad` miss a second derivative in silence."""
+
+    @wraps(backward)
+    def checked(*args: Any) -> Any:
+        if torch.is_grad_enabled():
+            raise RuntimeError("The shortcuts have no second derivative.")
+        return backward(*args)
+
+    return cast(F, checked)
 
 
 class Pattern:
@@ -174,7 +185,7 @@ class _Largest(torch.autograd.Function):
         return out
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, None, Tensor]:
         saved = ctx.saved_tensors
         out = gradient.new_zeros(saved[2].shape)
@@ -190,7 +201,7 @@ class _Product(torch.autograd.Function):
         return pattern._product(values, dense)
 
     @staticmethod
-    @once_differentiable
+    @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor | None, Tensor | None]:
         values, dense = ctx.saved_tensors  # this may make a checkpoint recompute, so modes stay on
         pattern, gradient, d_values, d_dense = ctx.pattern, gradient.contiguous(), None, None

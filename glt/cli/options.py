@@ -134,6 +134,8 @@ def collect(args: argparse.Namespace) -> dict[str, Any]:
     for rate_and_target in TARGETS.items():
         if flags.keys() & rate_and_target:
             options = {key: value for key, value in options.items() if key not in rate_and_target}
+    if flags.get("model", options.get("model")) != options.get("model", flags.get("model")):
+        options.pop("model_options", None)  # which were the file's model's
     for key, value in flags.items():
         both_tables = isinstance(value, dict) and isinstance(options.get(key), dict)
         options[key] = options[key] | value if both_tables else value

@@ -66,13 +66,13 @@ def explained(config: dict[str, Any], seed: int) -> str:
     lines.append(
         f"Others: {'; '.join(f'{_name(r)} {score[flags_of(r)]}' for r in rest) or 'none'}."
     )
-    if others and entrants[0]["recipe"] == others[0]:
+    if next(e["recipe"] for e in entrants if e["recipe"] != YARDSTICK) != chosen:
         why = "by no more than chance" if chosen == PLAIN else "by very little, and is slower"
         lines[-1] += f" The first is better {why}."
     if not choice["graph_helps"]:
         lines.append(
-            "The MLP, which reads no edge, is as good. So the graph is not helping, and edges "
-            "that go at no loss show nothing about a pruner."
+            "The MLP, which reads no edge, is as good, within validation's noise. So the graph is "
+            "not helping, and edges that go at no loss show nothing about a pruner."
         )
     return "\n  ".join(lines)
 

@@ -194,7 +194,9 @@ class SeedCompression:
         if not trial.spec.built_in:
             ticket = Run(self.store).ticket(self.seed, best.row["round"])
             try:
-                program = as_program(trial.spec.with_module(ticket.narrow(trial.spec.source.given)))
+                source = trial.spec.source
+                model = partial(source.given, **source.options) if source.options else source.given
+                program = as_program(trial.spec.with_module(ticket.narrow(model)))
                 tensors["program"] = torch.frombuffer(bytearray(program), dtype=torch.uint8)
             except GltError as error:  # for whoever asks for an export
                 info["no_program"] = str(error)

@@ -89,8 +89,7 @@ def run_job(
             job = plan(job.setup.dataset, options := {**options, "model": "gcn"})
         out = out(*job.words) if callable(out) else out
         if out is not None and (folder := Path(out).expanduser()).joinpath("config.json").is_file():
-            older = with_format_1_classes(job.setup.dataset, read_config(folder))
-            job = plan(older, options) if older else job
+            job = _as_an_older_run(job, plan, options, read_config(folder))
         store = open_store(out, job.config, job.setup.dataset)
         if progress:
             first = task_for(job.setup.dataset, job.config.seeds[0])
@@ -98,6 +97,18 @@ def run_job(
         store.write_tables()
         work(job, store, progress, say)
         return job, finish(store)
+
+
+def _as_an_older_run(
+    job: J, plan: Callable[[Any, Any], J], options: Mapping[str, Any], stored: RunConfig
+) -> J:
+    """Format 1 did not renumber classes, and before format 3 a factory's sizes went by position."""
+    source, dataset = job.setup.spec.source, with_format_1_classes(job.setup.dataset, stored)
+    is_a_factory = not (source.built_in or isinstance(source.given, torch.nn.Module))
+    changed = stored.differences(job.config)
+    if is_a_factory and stored["format_version"] < 3 and "model_fingerprint" in changed:
+        source.by_position, options = True, {**options, "model": source}
+    return plan(dataset or job.setup.dataset, options) if dataset or source.by_position else job
 
 
 def _older_runs(job: Job, out: Any) -> list[RunConfig]:

@@ -20,6 +20,7 @@ SPARED = 3  # the whole trainings may cost so many budgets, since most end early
 LEAST_SHARE, FEWEST = 0.15, 3  # of a training's epochs; recipes
 WINDOW, HOPE = 0.15, 3  # the share of the epochs over which a pace is taken; windows of it to come
 AS_GOOD = 0.002
+ATTENTION = 1000  # what an arc's attention costs
 LUCK = 1.5  # standard errors, by which the best of ten equal models is ahead on average
 
 
@@ -62,7 +63,7 @@ def race(
     winner = _winner(gnns, trial)
     table = [{"recipe": e.recipe, "val_score": e.score, "epochs": e.epochs} for e in entrants]
     mlp = [e for e in entrants if e.recipe == YARDSTICK]
-    helps = not mlp or _is_clearly_better(gnns[0], mlp[0], trial)
+    helps = not mlp or _lead(gnns[0], mlp[0], trial) > 1
     return {"recipe": winner.recipe, "entrants": table, "graph_helps": helps, "share": share}
 
 
@@ -97,12 +98,13 @@ def _winner(ranked: list[Entrant], trial: Trial) -> Entrant:
     near = (entrant for entrant in ranked if abs(entrant.score - ranked[0].score) <= margin)
     winner = min(near, key=lambda entrant: entrant.cost)
     plain = next((entrant for entrant in ranked if entrant.recipe == PLAIN), winner)
-    return winner if _is_clearly_better(ranked[0], plain, trial) else plain
+    return winner if _lead(ranked[0], plain, trial) > LUCK else plain
 
 
-def _is_clearly_better(ours: Entrant, theirs: Entrant, trial: Trial) -> bool:
+def _lead(ours: Entrant, theirs: Entrant, trial: Trial) -> float:
+    """In standard errors of the difference."""
     error = PairedError(trial.objective, theirs.predictions, trial.task.labels("val_mask"))
-    return trial.objective.sign * (ours.score - theirs.score) > LUCK * error(ours.predictions)
+    return trial.objective.sign * (ours.score - theirs.score) / max(error(ours.predictions), 1e-12)
 
 
 def epoch_cost(trial: Trial) -> float:
@@ -118,5 +120,6 @@ def epoch_cost(trial: Trial) -> float:
         nodes = min(seeds + arcs, nodes * math.ceil(seeds / settings.batch_size))
     weights = sum(w.numel() for w in trial.spec.module.parameters()) - settings.hidden * zeros
     sums = settings.layers - (trial.spec.built_in != "gnn")  # the others end in a narrow layer
-    cost = nodes * max(weights, 0) + sums * settings.hidden * (100 * nodes + 4 * arcs)
+    per_arc = 4 * settings.hidden + ATTENTION * (trial.spec.source.options.get("conv") == "gat")
+    cost = nodes * max(weights, 0) + sums * (100 * settings.hidden * nodes + per_arc * arcs)
     return cost * (4.0 if trial.engine.runs_the_module else 1.0)

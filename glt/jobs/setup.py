@@ -33,7 +33,6 @@ from glt.system.fingerprints import (
     module_fingerprint,
     names_in,
     portable_module_fingerprint,
-    recordable,
 )
 from glt.tasks.base import Task
 from glt.tasks.choice import task_for
@@ -124,7 +123,9 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
     is_auto = isinstance(name, str) and name.lower() == AUTO
     if is_auto and options.get("model_options"):
         raise GltError(f"auto takes no model_options. {WHO_TAKES_OPTIONS}")
-    model = ModelSource("gcn" if is_auto else name, options.get("model_options"))
+    model = name
+    if not isinstance(model, ModelSource):
+        model = ModelSource("gcn" if is_auto else name, options.get("model_options"))
     model.check_options(given)
     if isinstance(data, Dataset):
         dataset = data
@@ -147,7 +148,7 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
         "data_fingerprint": dataset.fingerprint,
         **reading.recorded,
         "model": model.name,
-        **({"model_options": recordable(model.options)} if model.options else {}),
+        **model.config,
         "model_fingerprint": None if model.built_in else module_fingerprint(spec.module),
         **asdict(training),
         "seeds": seeds,
@@ -176,6 +177,8 @@ def _with_sizes_as_settings(options: dict[str, Any]) -> dict[str, Any]:
     if not (isinstance(options.get("model"), str) and options["model"].lower() in MODELS):
         return options
     sizes = {key: own[key] for key in ("hidden", "layers", "dropout") if key in own}
+    if twice := [key for key in sizes if options.get(key, sizes[key]) != sizes[key]]:
+        raise GltError(f"{twice[0]} has one value, and another in model_options. Give only one.")
     return options | sizes | {"model_options": {k: v for k, v in own.items() if k not in sizes}}
 
 

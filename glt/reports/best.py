@@ -16,6 +16,7 @@ from glt.system.files import write_atomically
 from glt.tasks.metrics import sign_of
 
 HEADING = "# The settings that validated best."
+COMPARABLE = ("data_fingerprint", "metric", "metric_fingerprint")
 OF_A_BUILT_IN = ("model", "hidden", "layers", "dropout")
 OF_PRUNING = ("pruner", "weight_pruner", "pruner_options", "weight_pruner_options")
 
@@ -60,7 +61,7 @@ def rankings(panels: Sequence[Panel], strictly: bool = False) -> list[list[Candi
     """For each data and metric, its searches from best to worst. Unfinished ones are left out."""
     searches = [panel for panel in panels if panel.config["kind"] == "search"]
     found = []
-    for alike in group_by(searches, lambda p: [p.config["data_fingerprint"], p.config["metric"]]):
+    for alike in group_by(searches, lambda panel: [panel.config.get(key) for key in COMPARABLE]):
         entrants = [
             (panel, series) for panel in alike for series in panel.series if series.finished
         ]
@@ -125,7 +126,12 @@ def as_config_file(run: Run) -> str:
         if (value := config.get(key)) not in (None, {}, "DataFrame") and key not in left_out
         if value != usual.get(key) or key in always
     }
-    needed = ["DATA"] * ("data" not in settings) + [f"--{key} ({config[key]})" for key in yours]
+    if lost := config.get("unstored_options", []):
+        own = settings["model_options"]
+        settings["model_options"] = {key: own[key] for key in own if key not in lost}
+    needed = (
+        lost + ["DATA"] * ("data" not in settings) + [f"--{key} ({config[key]})" for key in yours]
+    )
     lines = [HEADING, *[f"# Give these too: {', '.join(needed)}".replace("\n", " ")] * bool(needed)]
     return "".join(f"{line}\n" for line in [*lines, *map(_assigned, settings.items())])
 

@@ -30,7 +30,15 @@ MOST_COMPRESSION_ROUNDS = 24
 GROWING = ("seeds", "rewire", "edges")
 WINNER_RULE = ("tolerance", "confidence")
 STAMPS = ("format_version", "run_id", "versions", "portable", "parameters")
-NOTES = (*STAMPS, "shortcuts", "scaled_without_held_out", "val_errors", "held", "unused", "chosen")
+NOTES: tuple[str, ...] = (
+    *STAMPS,
+    "shortcuts",
+    "scaled_without_held_out",
+    "val_errors",
+    "held",
+    "unused",
+)
+NOTES += ("chosen", "unstored_options")
 # How much of a run is wanted and how it is judged, or notes on it. None makes it another run.
 EXTENT = (*GROWING, "controls", *WINNER_RULE, *NOTES)
 # The rates stand for the targets, and the data's fingerprint for how it was read.

@@ -146,6 +146,13 @@ class Ticket:
         options = None if isinstance(model, Module) else self.config.get("model_options")
         if isinstance(model, partial):  # which may give an option that JSON could not hold
             options = {k: v for k, v in (options or {}).items() if k not in model.keywords}
+        if lost := [
+            name for name in self.config.get("unstored_options", ()) if name in (options or ())
+        ]:
+            raise GltError(
+                f"A run cannot store the model's option {lost[0]}. Give it again, as in "
+                f"ticket.model(functools.partial({self.config['model']}, {lost[0]}=...))."
+            )
         source = ModelSource(self.config["model"] if model is None else model, options)
         source.by_position = self.config.get("format_version", 3) < 3
         return source

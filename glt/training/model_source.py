@@ -1,10 +1,12 @@
 """Where a model comes from: a name, a file, a module or a factory."""
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
+from inspect import Parameter
 from typing import Any
 
 import torch
@@ -15,6 +17,7 @@ from glt.errors import GltError, check_known, unknown_name
 from glt.models.builtin import AUTO, MODELS
 from glt.models.calling import Call, possible_calls
 from glt.settings import Training, names_of, pick
+from glt.system.fingerprints import recordable
 from glt.system.loading import load_from_file, names_a_file
 from glt.tasks.base import Task
 from glt.training.probe import Probe, without_caches
@@ -23,9 +26,10 @@ ModelLike = str | Module | Callable[[int, int], Module]
 
 
 WHO_TAKES_OPTIONS = "They go to --model gnn, or to a class or factory of your own."
-INPUTS = re.compile(r"(n|num)?_?(in|input|(node_)?feat).*|(d|dim|c|n)_?in")
-OUTPUTS = re.compile(r"(n|num)?_?(out|class|target|label).*|(d|dim|c|n)_?out")
-NO_SIZE = re.compile(r"hid|width|layer|depth|drop|head|unit|^h(_|dim|$)|^[kp]$")
+SIZE = "(n|num|d|c|dims?|size|ch|channels?|feat(ure)?s?|units|width|layer|node)*"
+INPUTS = re.compile(rf"{SIZE}in(puts?)?{SIZE}|(n|num)?(node)?feat(ure)?s?(dim|size)?")
+OUTPUTS = re.compile(rf"{SIZE}(out(puts?)?|class(es)?|targets?|labels?){SIZE}")
+NO_SIZE = re.compile(r"hid|width|layer|depth|drop|head|unit|^h(_|dim|$)")
 
 
 class ModelSource:
@@ -56,6 +60,13 @@ class ModelSource:
             self.options = asdict(table(**pick(table, self.options)))
         elif options and (self.built_in or isinstance(model, Module)):
             raise GltError(f"{self.name} takes no model_options. {WHO_TAKES_OPTIONS}")
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """Of an option such as a function, a run stores only enough to tell it from another."""
+        lost = sorted(name for name, value in self.options.items() if not _survives_json(value))
+        entries = {"model_options": recordable(self.options), "unstored_options": lost}
+        return {key: value for key, value in entries.items() if value}
 
     @property
     def normalises(self) -> bool:
@@ -112,21 +123,28 @@ class ModelSource:
         unnamed = any(p.kind in (p.VAR_POSITIONAL, p.POSITIONAL_ONLY) for p in parameters[:2])
         if unnamed or parameters and self.by_position:
             return [inputs, outputs], {}
-        names = [p.name for p in parameters if p.kind != p.VAR_KEYWORD]
-        free = [name for name in names if not NO_SIZE.search(name.lower())]
-        sizes = [p.name for p in parameters if p.name in free and _may_be_a_size(p.default)]
-        named = [[n for n in sizes if role.fullmatch(n.lower())] for role in (INPUTS, OUTPUTS)]
+        usual = {p.name: p.default for p in parameters if p.kind != p.VAR_KEYWORD}
+        # A default such as False or 0.5 is no size.
+        sizes = [n for n, v in usual.items() if v is None or v is Parameter.empty or type(v) is int]
+        named = [
+            [name for name in sizes if role.fullmatch(name.lower().replace("_", ""))]
+            for role in (INPUTS, OUTPUTS)
+        ]
         keywords: dict[str, int] = {}
         for place, size in enumerate((inputs, outputs)):
+            there = [n for n in list(usual)[place : place + 1] if n in sizes]
             by_place = [
-                n for n in names[place : place + 1] if n in free and n not in named[1 - place]
+                n for n in there if not (NO_SIZE.search(n.lower()) or n in named[1 - place])
             ]
             keywords |= dict.fromkeys((named[place] or by_place)[:1], size)
         return [], {name: size for name, size in keywords.items() if name not in self.options}
 
 
-def _may_be_a_size(default: Any) -> bool:
-    return default in (None, inspect.Parameter.empty) or type(default) is int
+def _survives_json(value: Any) -> bool:
+    try:
+        return bool(json.loads(json.dumps(value)) == value)
+    except (TypeError, ValueError):
+        return False
 
 
 def draw_anew(module: Module) -> None:

@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+from functools import partial
 
 import pytest
 import torch
@@ -21,6 +22,7 @@ from glt.models import recipes
 from glt.tasks.base import Task
 from glt.tasks.graphs import Graphs
 from glt.tasks.links import Links
+from glt.training.model_source import ModelSource
 
 QUICK = {"rounds": 0, "epochs": 25, "progress": False}
 
@@ -205,3 +207,30 @@ def test_tuning_is_a_sweep_that_shows_one_test_score(tmp_path, capsys, monkeypat
         glt.best(runs, "tune.toml")
     with pytest.raises(glt.GltError, match="different data"):
         glt.best([gcn, glt.search("demo", hidden=4, **QUICK)])
+
+
+@pytest.mark.parametrize(
+    "parameters, expected",
+    [
+        ("d=1, c=1, intermediate=32", [70, 3, 32]),
+        ("num_features, classifier_dim=32, num_classes=1", [70, 32, 3]),
+        ("dataset_features, n_classes, init=None", [70, 3, None]),
+        ("d, c, output_scale=1", [70, 3, 1]),
+        ("in_units, out_units", [70, 3]),
+        ("n, k", [70, 3]),
+        ("nfeat, nhid=16, nclass=2", [70, 16, 3]),
+        ("hidden=8", [8]),
+    ],
+)
+def test_where_a_factorys_sizes_go(parameters, expected):
+    factory = eval(f"lambda {parameters}: list(locals().values())")
+    args, keywords = ModelSource(factory)._sizes(70, 3)
+    assert factory(*args, **keywords) == expected
+
+
+def test_an_option_that_a_run_cannot_store_is_asked_for_again():
+    options = {"hidden_channels": 4, "num_layers": 2, "act": torch.tanh}
+    ticket = glt.search(small_graph(), model=GCN, model_options=options, **QUICK).ticket(round=0)
+    with pytest.raises(glt.GltError, match="partial"):
+        ticket.model(GCN)
+    assert ticket.model(partial(GCN, act=torch.tanh)).act is torch.tanh

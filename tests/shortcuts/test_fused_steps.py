@@ -106,11 +106,32 @@ def test_fit_trains_alike_with_the_shortcuts_whatever_it_does_to_its_data(monkey
     assert INSIDE_FIT in quick.config["shortcuts"] and seen[0] == 0 and seen[1] >= 12
 
 
+class Noting(nn.GCN):
+    def forward(self, data, notes=None):
+        data.seen = out = super().forward(data.x, data.edge_index)
+        (notes if notes is not None else []).append(type(data.x).__name__)
+        return out
+
+
+def test_what_fit_passes_to_the_model_is_not_copied():
+    def fit(model, data):
+        x, out = data.x, model(data, notes)
+        assert data.seen is out and data.x is x
+        out.sum().backward()
+        torch.optim.SGD(model.parameters(), 0.1).step()
+
+    notes = []
+    searched(fit, Noting)
+    assert notes == ["SparseRows"]
+
+
 def test_fit_goes_without_the_shortcuts_where_they_cannot_serve():
     def fit(model, data):
         loss = model(data.x, data.edge_index).square().sum()
-        first = torch.autograd.grad(loss, [*model.parameters()], create_graph=True)
-        sum(gradient.square().sum() for gradient in first).backward()
+        first = torch.autograd.grad(loss, weights := [*model.parameters()], create_graph=True)
+        penalised = loss + sum(gradient.square().sum() for gradient in first)
+        for weight, gradient in zip(weights, torch.autograd.grad(penalised, weights), strict=True):
+            weight.grad = gradient
         torch.optim.SGD(model.parameters(), 1e-6).step()
 
     with pytest.warns(UserWarning, match="without the shortcuts"):
