@@ -8,10 +8,8 @@ from dataclasses import replace
 from statistics import geometric_mean
 
 import stock_loops
-import torch
-import torch.nn.functional as F
 from common import RUNS, machine, save_tables, sized, source, table, timed
-from own_speed import stack
+from own_speed import stack, stock_epochs
 from stock_loops import USUAL
 from torch_geometric.nn import GCNConv
 
@@ -23,31 +21,20 @@ FASTER = sized(("CSR", "compiled"), ("CSR",))
 
 
 def fit(model, data):
-    """As in PyG's own examples."""
-    optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
-    for _ in range(EPOCHS):
-        optimizer.zero_grad()
-        logits = model.train()(data.x, data.edge_index)
-        F.cross_entropy(logits[data.train_mask], data.y[data.train_mask]).backward()
-        optimizer.step()
-        with torch.no_grad():
-            said = model.eval()(data.x, data.edge_index).argmax(dim=1)
-            (said == data.y)[data.val_mask].sum().item()
+    stock_epochs(model, data, EPOCHS)
 
 
 def compare(label, data, loop, options, ways=FASTER):
     """A row, and the two ratios. glt's time includes copying the model and preparing the graph."""
     setup = set_up(source(data), options)
     trial, steps = setup.trial(0, setup.config), 10 if loop is stock_loops.graphs else 1
-    epochs, stock_epochs = (max(1, count // steps) for count in (EPOCHS, STOCK_EPOCHS))
+    epochs, fewer = (max(1, count // steps) for count in (EPOCHS, STOCK_EPOCHS))
     recipe = replace(trial.scoring_recipe(trial.dense.edges), epochs=epochs)
     stock = {way: loop(trial, way) for way in (USUAL, *ways)}
-    runs = {
-        way: (lambda e=epoch: [e() for _ in range(stock_epochs)]) for way, epoch in stock.items()
-    }
+    runs = {way: (lambda e=epoch: [e() for _ in range(fewer)]) for way, epoch in stock.items()}
     runs["glt"] = lambda: trial.engine.fit(trial.initial, trial.dense, recipe)
     turns = [{way: timed(run)[0] for way, run in runs.items()} for _ in range(TURNS + sized(1, 0))]
-    ms = {way: 1000 * min(turn[way] for turn in turns) / stock_epochs for way in stock}
+    ms = {way: 1000 * min(turn[way] for turn in turns) / fewer for way in stock}
     ours, fastest = 1000 * min(turn["glt"] for turn in turns) / epochs, min(ms, key=ms.get)
     gains = ms[USUAL] / ours, ms[fastest] / ours
     row = [label, f"{ours:.1f}", f"{ms[USUAL]:.1f}", f"**{gains[0]:.1f}×**"]

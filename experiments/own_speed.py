@@ -78,9 +78,9 @@ OTHERS = {
 FIVE, OTHERS = sized((FIVE, OTHERS), ({"APPNP": FIVE["APPNP"]}, {"GIN": OTHERS["GIN"]}))
 
 
-def stock_epochs(model, data):
+def stock_epochs(model, data, epochs=STOCK_EPOCHS):
     optimizer = torch.optim.Adam(model.parameters(), lr=0.01, weight_decay=5e-4)
-    for _ in range(STOCK_EPOCHS):
+    for _ in range(epochs):
         optimizer.zero_grad()
         logits = model.train()(data.x, data.edge_index)
         F.cross_entropy(logits[data.train_mask], data.y[data.train_mask]).backward()

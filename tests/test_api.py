@@ -70,8 +70,7 @@ def test_mypy_checks_a_users_keywords(tmp_path):
     script.write_text(
         'import glt\nglt.search("demo", rounds="3")\nglt.search("demo", rounds=3, steps=2)'
     )
-    mypy = [sys.executable, "-m", "mypy", "--follow-imports=silent"]  # as for an installed package
-    done = subprocess.run([*mypy, script], capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-m", "mypy", script], capture_output=True, text=True)
     (error,) = [line for line in done.stdout.splitlines() if "error:" in line]
     assert 'script.py:2: error: Argument "rounds"' in error
 

@@ -24,11 +24,9 @@ def choose_model(setup: Setup, seed: int, store: Store, progress: bool) -> str:
     split = task_for(setup.dataset, seed).split_number
 
     def compute() -> dict[str, Any]:
-        recipes = setup.recipes
-        with tqdm(
-            recipes, "choosing a model", leave=False, position=0, disable=not progress
-        ) as bar:
-            choice = race(recipes, lambda r: _trial(setup.with_recipe(r), split), bar.update)
+        how: Any = {"leave": False, "position": 0, "disable": not progress}
+        with tqdm(setup.recipes, "choosing a model", **how) as bar:
+            choice = race(setup, split, bar.update)
         config = setup.with_recipe(choice["recipe"]).config
         keys = ("model", "model_options", *OF_A_RECIPE)
         return choice | {"settings": {key: config[key] for key in keys if key in config}}
@@ -41,10 +39,6 @@ def choose_model(setup: Setup, seed: int, store: Store, progress: bool) -> str:
         choice = next(earlier, None) or store.shared(f"choice-{digest}-{split}", compute)
         store.amend("chosen", {str(seed): choice | {"split": split}})
     return explained(store.config, seed)
-
-
-def _trial(setup: Setup, seed: int) -> Any:
-    return setup.trial(seed, setup.config)
 
 
 def explained(config: dict[str, Any], seed: int) -> str:

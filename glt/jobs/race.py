@@ -9,9 +9,11 @@ from torch import Tensor
 
 from glt.errors import GltError
 from glt.graphs.features import NARROWEST, SPARSE_BELOW, count_non_zeros
+from glt.jobs.setup import Setup
 from glt.models.recipes import PLAIN, YARDSTICK, Recipe
 from glt.runs.winner import PairedError
 from glt.system.randomness import derive_seed
+from glt.training.engine_choice import engine_named
 from glt.training.trial import Trial
 
 # Of `epoch_cost`: about two minutes on two cores. It is work, so that every machine chooses alike.
@@ -33,23 +35,21 @@ class Entrant(NamedTuple):
     predictions: Tensor  # for the validation items
 
 
-def race(
-    recipes: list[Recipe], trial_of: Callable[[Recipe], Trial], tick: Callable[[], object]
-) -> dict[str, Any]:
+def race(setup: Setup, seed: int, tick: Callable[[], object]) -> dict[str, Any]:
     """The chosen recipe, and every entrant's validation score. No test label is read."""
-    trials, errors = [], []
-    for recipe in recipes:
+    setups, errors = [], []
+    for recipe in setup.recipes:
         try:
-            trials.append((recipe, trial_of(recipe)))
+            setups.append((recipe, setup.with_recipe(recipe)))
         except GltError as error:  # it may not fit in memory, or not take negative weights
             errors.append(error)
-    costs = [epoch_cost(trial) * trial.settings.epochs for _, trial in trials]
+    costs = [epoch_cost(own) * own.training.epochs for _, own in setups]
     share = min(1, max(LEAST_SHARE, SPARED * BUDGET / sum(costs)))
     entrants: list[Entrant] = []
-    for cost in costs:
+    for cost, (recipe, own) in zip(costs, setups, strict=True):
         if len(entrants) >= FEWEST and sum(entrant.spent for entrant in entrants) > BUDGET:
             break
-        recipe, trial = trials.pop(0)
+        trial = own.trial(seed, own.config)
         rivals = [e.score for e in entrants if YARDSTICK not in (e.recipe, recipe)]
         try:
             entrants.append(_run(recipe, trial, share, rivals, cost))
@@ -107,9 +107,9 @@ def _lead(ours: Entrant, theirs: Entrant, trial: Trial) -> float:
     return trial.objective.sign * (ours.score - theirs.score) / max(error(ours.predictions), 1e-12)
 
 
-def epoch_cost(trial: Trial) -> float:
+def epoch_cost(setup: Setup) -> float:
     """Roughly in multiply-adds. A sparse one, or a pass over a unit, costs several dense ones."""
-    data, settings = trial.task.visible, trial.settings
+    data, settings = setup.task.data, setup.training
     nodes, arcs, features = data.num_nodes, data.num_edges, data.x.size(1)
     filled = count_non_zeros(data.x) / nodes
     zeros = features - 4 * filled if NARROWEST <= features > filled / SPARSE_BELOW else 0
@@ -118,8 +118,8 @@ def epoch_cost(trial: Trial) -> float:
         degree = arcs / nodes
         arcs = seeds * math.prod(min(n, degree) if n > 0 else degree for n in settings.fanouts)
         nodes = min(seeds + arcs, nodes * math.ceil(seeds / settings.batch_size))
-    weights = sum(w.numel() for w in trial.spec.module.parameters()) - settings.hidden * zeros
-    sums = settings.layers - (trial.spec.built_in != "gnn")  # the others end in a narrow layer
-    per_arc = 4 * settings.hidden + ATTENTION * (trial.spec.source.options.get("conv") == "gat")
+    weights = sum(w.numel() for w in setup.spec.module.parameters()) - settings.hidden * zeros
+    sums = settings.layers - (setup.spec.built_in != "gnn")  # the others end in a narrow layer
+    per_arc = 4 * settings.hidden + ATTENTION * (setup.spec.source.options.get("conv") == "gat")
     cost = nodes * max(weights, 0) + sums * (100 * settings.hidden * nodes + per_arc * arcs)
-    return cost * (4.0 if trial.engine.runs_the_module else 1.0)
+    return cost * (4.0 if engine_named(settings.engine).runs_the_module else 1.0)

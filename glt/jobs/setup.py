@@ -23,10 +23,11 @@ from glt.graphs.attributes import (
     keys_under,
 )
 from glt.graphs.typed import as_pyg
+from glt.jobs.model_options import auto_chooses, recipes_for, with_sizes_as_settings
 from glt.jobs.unused import Unused, unused_for
-from glt.models.builtin import AUTO, MODELS
+from glt.models.builtin import AUTO
 from glt.models.calling import DATA, Call
-from glt.models.recipes import DEEP, LABELS_FOR_DEPTH, YARDSTICK, Recipe
+from glt.models.recipes import YARDSTICK, Recipe
 from glt.settings import OWN_PARTS, Reading, Training, checked_seeds, names_of, pick
 from glt.system.fingerprints import (
     machine,
@@ -48,7 +49,6 @@ from glt.training.user_training import UserTraining, user_training
 
 SETUP_OPTIONS = ["model", "model_options", "seeds", "data_root", *OWN_PARTS]
 SETUP_OPTIONS += names_of(Reading, Training)
-KEEP_THE_GCN = ("demo", "Cora", "CiteSeer", "PubMed")  # by name, as UGS has them
 OF_A_RECIPE = ("hidden", "layers", "dropout", "embedding", "epochs", "lr", "weight_decay", "engine")
 BATCH_SIZE, STEPS, FEWEST_EPOCHS = 1024, 500, 10
 
@@ -68,7 +68,7 @@ class Setup:
 
     @property
     def recipes(self) -> list[Recipe]:
-        return _recipes(self.task, self.options)
+        return recipes_for(self.task, self.options)
 
     def with_recipe(self, recipe: Recipe) -> "Setup":
         return set_up(self.dataset, {**self.options, **recipe})
@@ -115,7 +115,7 @@ class Setup:
 
 def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
     """Check the options first, since loading the data may take a while."""
-    options = _with_sizes_as_settings({k: v for k, v in options.items() if v is not None})
+    options = with_sizes_as_settings({k: v for k, v in options.items() if v is not None})
     reading, user = Reading(**pick(Reading, options)), user_training(options)
     given = pick(Training, {**options, "metric": None} if user.metric else options)
     seeds = checked_seeds(options.get("seeds", [0]))
@@ -137,7 +137,7 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
     if options.get("arcs"):
         dataset = replace(dataset, data=counted_by_arcs(dataset.data))
     task = task_for(dataset, seed=0)
-    if is_auto and _chooses(dataset, options):
+    if is_auto and auto_chooses(dataset, options):
         return _set_up_auto(dataset, task, options)
     training = _resolve_training(given, model, user, task, seeds)
     if user.fit and dataset.level == "link":
@@ -169,46 +169,9 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
     return Setup(dataset, spec, user, config, options)
 
 
-def _with_sizes_as_settings(options: dict[str, Any]) -> dict[str, Any]:
-    """For gnn, `--model-option hidden=32` is `--hidden 32`."""
-    own = options.get("model_options", {})
-    if not isinstance(own, Mapping):
-        raise GltError(f"model_options is {own!r}, but must map option names to values.")
-    if not (isinstance(options.get("model"), str) and options["model"].lower() in MODELS):
-        return options
-    sizes = {key: own[key] for key in ("hidden", "layers", "dropout") if key in own}
-    if twice := [key for key in sizes if options.get(key, sizes[key]) != sizes[key]]:
-        raise GltError(f"{twice[0]} has one value, and another in model_options. Give only one.")
-    return options | sizes | {"model_options": {k: v for k, v in own.items() if k not in sizes}}
-
-
-def _chooses(dataset: Dataset, options: Mapping[str, Any]) -> bool:
-    """Some options mean `gcn` where no model is named, and cannot go with `auto`."""
-    of_gcn = [key for key in ("hidden", "layers", "fit", "checkpoint") if key in options]
-    of_gcn += ["engine"] * (options.get("engine") == "sparse")
-    if of_gcn and "model" in options:
-        raise GltError(
-            f"auto chooses a model and how to train it, so it cannot take {of_gcn[0]}. Leave that "
-            "out, or name a model, such as gnn."
-        )
-    return "model" in options or not (of_gcn or dataset.published and dataset.name in KEEP_THE_GCN)
-
-
-def _recipes(task: Task, options: Mapping[str, Any]) -> list[Recipe]:
-    """Without what the user has set. A sample has its own depth, and skews a batch norm."""
-    bound, recipes = {*options, *("layers", "epochs") * ("fanout" in options)} - {"model"}, []
-    has_few_labels = int(task.data.train_mask.sum()) < LABELS_FOR_DEPTH
-    for recipe in (r for r in task.recipes if not (has_few_labels and r.get("layers", 0) >= DEEP)):
-        recipe = {k: v for k, v in recipe.items() if k not in bound or k == "model_options"}
-        if "fanout" in options and "model_options" in recipe:
-            recipe["model_options"] = {"norm": "layer"} | recipe["model_options"]
-        recipes += [recipe] * (recipe not in recipes)
-    return recipes
-
-
 def _set_up_auto(dataset: Dataset, task: Task, options: Mapping[str, Any]) -> Setup:
     errors = []
-    for recipe in _recipes(task, options):
+    for recipe in recipes_for(task, options):
         try:
             setup = set_up(dataset, {**options, **recipe})
         except GltError as error:
