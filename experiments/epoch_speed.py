@@ -8,6 +8,7 @@ from dataclasses import replace
 from statistics import geometric_mean
 
 import stock_loops
+import torch
 from common import RUNS, machine, save_tables, sized, source, table, timed
 from own_speed import stack, stock_epochs
 from stock_loops import USUAL
@@ -26,6 +27,7 @@ def fit(model, data):
 
 def compare(label, data, loop, options, ways=FASTER):
     """A row, and the two ratios. glt's time includes copying the model and preparing the graph."""
+    torch.compiler.reset()  # or earlier models would use up its limit of recompilations
     setup = set_up(source(data), options)
     trial, steps = setup.trial(0, setup.config), 10 if loop is stock_loops.graphs else 1
     epochs, fewer = (max(1, count // steps) for count in (EPOCHS, STOCK_EPOCHS))
@@ -52,7 +54,7 @@ CAPTION = (
 
 
 def main():
-    chosen = {"Minesweeper": NODES[6], "Tolokers": NODES[0], "Photo": NODES[7]}
+    chosen = {"Minesweeper": NODES[6], "Tolokers": NODES[0], "Photo": NODES[11]}
     chosen = sized(chosen, {"Photo": NODES[0]})
     rows, gains = zip(
         *(compare(f"`auto`'s model on {n}", n, stock_loops.nodes, r) for n, r in chosen.items()),

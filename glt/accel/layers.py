@@ -230,19 +230,16 @@ def softmax(
     if not (plain and num_nodes and src.numel() and fits_kernels(src)):
         return stock_softmax(src, index, ptr, num_nodes, dim)
     check_bounds(index, num_nodes)
-    return _Softmax.apply(src.reshape(len(src), -1), index, num_nodes).view_as(src)
+    return _Softmax.apply(src.reshape(len(src), -1).squeeze(1), index, num_nodes).view_as(src)
 
 
 class _Softmax(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, index: Tensor, count: int) -> Tensor:
-        y, groups = (
-            logits.new_empty(logits.shape),
-            logits.new_full((count, logits.size(1)), -torch.inf),
-        )
+        ctx.size = count * logits.shape[1:].numel()
+        y, groups = logits.new_empty(logits.shape), logits.new_full((ctx.size,), -torch.inf)
         kernels.less_the_largest(*map(array, (index, logits, groups, y)))
         kernels.divide_by_totals(*map(array, (index, y.exp_(), groups.zero_())))
-        ctx.count = count
         ctx.save_for_backward(index, y)
         return y
 
@@ -250,6 +247,6 @@ class _Softmax(torch.autograd.Function):
     @first_order
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         index, y = ctx.saved_tensors
-        totals, out = y.new_zeros(ctx.count, y.size(1)), torch.empty_like(y)
+        totals, out = y.new_zeros(ctx.size), torch.empty_like(y)
         kernels.softmax_gradient(*map(array, (index, y, gradient, totals, out)))
         return out, None, None

@@ -103,34 +103,47 @@ def dot_by_heads(rows: Array, columns: Array, a: Array, b: Array, out: Array) ->
             out[entry, head] = total
 
 
+@compiled(inline="always")
+def _heads(values: Array) -> Any:
+    """A vector is one head. numba knows that when it compiles, and drops the inner loops."""
+    return np.uint64(1 if values.ndim == 1 else values.shape[-1])
+
+
 @kernel
 def less_the_largest(index: Array, values: Array, largest: Array, out: Array) -> None:
+    heads, given, less = _heads(values), values.reshape(-1), out.reshape(-1)
     for entry, group in enumerate(index):
-        for head in range(values.shape[1]):
-            largest[group, head] = max(largest[group, head], values[entry, head])
+        for head in range(heads):
+            place = np.uint64(group) * heads + head
+            largest[place] = max(largest[place], given[np.uint64(entry) * heads + head])
     for entry, group in enumerate(index):
-        for head in range(values.shape[1]):
-            out[entry, head] = values[entry, head] - largest[group, head]
+        for head in range(heads):
+            place = np.uint64(entry) * heads + head
+            less[place] = given[place] - largest[np.uint64(group) * heads + head]
 
 
 @kernel
 def divide_by_totals(index: Array, values: Array, totals: Array) -> None:
+    heads, flat = _heads(values), values.reshape(-1)
     for entry, group in enumerate(index):
-        for head in range(values.shape[1]):
-            totals[group, head] += values[entry, head]
+        for head in range(heads):
+            totals[np.uint64(group) * heads + head] += flat[np.uint64(entry) * heads + head]
     for entry, group in enumerate(index):
-        for head in range(values.shape[1]):
-            values[entry, head] /= totals[group, head]
+        for head in range(heads):
+            flat[np.uint64(entry) * heads + head] /= totals[np.uint64(group) * heads + head]
 
 
 @kernel
 def softmax_gradient(index: Array, y: Array, gradient: Array, totals: Array, out: Array) -> None:
+    heads, shares, given, found = _heads(y), y.reshape(-1), gradient.reshape(-1), out.reshape(-1)
     for entry, group in enumerate(index):
-        for head in range(y.shape[1]):
-            totals[group, head] += y[entry, head] * gradient[entry, head]
+        for head in range(heads):
+            place = np.uint64(entry) * heads + head
+            totals[np.uint64(group) * heads + head] += shares[place] * given[place]
     for entry, group in enumerate(index):
-        for head in range(y.shape[1]):
-            out[entry, head] = y[entry, head] * (gradient[entry, head] - totals[group, head])
+        for head in range(heads):
+            place = np.uint64(entry) * heads + head
+            found[place] = shares[place] * (given[place] - totals[np.uint64(group) * heads + head])
 
 
 @compiled(inline="always")
