@@ -26,14 +26,16 @@ SETTINGS = {
             (100, 0.003, 1e-5),
         )
     ],
-    "early-bird": [{"threshold": threshold} for threshold in (0.1, 0.01)],
+    "early-bird": [{"threshold": threshold} for threshold in (0.1, 0.3)],
 }
 
 
 def validation(data, pruner, options):
     name = "-".join(map(str, [data, pruner, *options.values()]))
     out = RUNS / "rivals" / name
-    run = search(data, pruner=pruner, seeds=SEEDS, out=out, **SCHEDULE, **options)
+    # The search has a `distil` of its own.
+    given = {"weight_pruner_options": options} if "distil" in options else options
+    run = search(data, pruner=pruner, seeds=SEEDS, out=out, **SCHEDULE, **given)
     return 100 * statistics.fmean(run.rounds(seed)[-1]["val_score"] for seed in SEEDS)
 
 

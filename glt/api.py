@@ -48,6 +48,8 @@ def search(
     weight_sparsity: float | None = None,
     rewind_epoch: int | None = None,
     prune_at_init: bool | None = None,
+    adaptive: bool | None = None,
+    distil: float | None = None,
     arcs: bool | None = None,
     controls: bool | None = None,
     tolerance: float | None = None,

@@ -126,8 +126,10 @@ class Pruning:
     weight_sparsity: float | None = option(None, FRACTION, "share of weights gone by then")
     rewind_epoch: int = option(0, WHOLE, "rewind to the weights after this many dense epochs")
     prune_at_init: bool = option(False, SWITCH, "prune the graph to its target in round 1")
+    adaptive: bool = option(False, SWITCH, "let validation set each step; rounds is the most")
+    distil: float = option(0.0, NOT_NEGATIVE, "weight of a loss towards the dense model's outputs")
     arcs: bool = option(False, SWITCH, "count and prune each direction of an edge on its own")
-    controls: bool = option(False, SWITCH, "also train five controls for each ticket")
+    controls: bool = option(False, SWITCH, "also train controls for each ticket")
     tolerance: float = option(0.01, FRACTION, "how far below dense a winner may validate")
     confidence: float = option(0.85, PROBABILITY, "how sure of that it must be; 0.5 ignores noise")
 

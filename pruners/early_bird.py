@@ -5,6 +5,8 @@ The edge values are learned by plain gradients, with none of the authors' ADMM. 
 retrained from the initial weights.
 """
 
+from collections import deque
+
 import torch
 from glt.pruners.joint import (
     EdgeDescent,
@@ -34,28 +36,34 @@ class EarlyBird(Joint):
 
 
 class _Watch:
+    """A mask's distance is its greatest from the last few, as a share of its first distance."""
+
     scores: Scores
 
     def __init__(self, how: EarlyBird, state: glt.State) -> None:
         self.how, self.state, self.descend = how, state, EdgeDescent(state.lr)
-        self.masks: list[Tensor] = []
-        self.epoch = self.steady = 0
+        self.earlier: deque[list[Tensor]] = deque(maxlen=how.steady_epochs)
+        self.first, self.epoch = torch.zeros(2), 0
 
     def __call__(self, step: glt.TrainingStep) -> bool:
         self.descend(step)
-        if step.epoch > self.epoch:
-            edges = torch.empty(0) if step.edges is None else step.edges.abs()
-            self.scores = Scores(
-                edges, {name: weight.abs() for name, weight in step.weights.items()}
-            )
-            masks = [top(edges, self.state.edges_left)]
-            masks.append(top(joined(self.scores.weights), self.state.weights_left))
-            moved = [
-                (a != b).sum() / max(len(a), 1) for a, b in zip(masks, self.masks, strict=False)
-            ]
-            self.steady = self.steady + 1 if moved and max(moved) < self.how.threshold else 0
-            self.masks, self.epoch = masks, step.epoch
-        return self.steady >= self.how.steady_epochs
+        if step.epoch == self.epoch:
+            return False
+        edges = torch.empty(0) if step.edges is None else step.edges.abs()
+        self.scores = Scores(edges, {name: weight.abs() for name, weight in step.weights.items()})
+        masks = [top(edges, self.state.edges_left)]
+        masks.append(top(joined(self.scores.weights), self.state.weights_left))
+        is_steady = len(self.earlier) == self.earlier.maxlen and self._is_steady(masks)
+        self.earlier.append(masks)
+        self.epoch = step.epoch
+        return is_steady
+
+    def _is_steady(self, masks: list[Tensor]) -> bool:
+        moved = [[int((a != b).sum()) for a, b in zip(masks, old, strict=True)] for old in self.earlier]
+        distance = torch.tensor(moved).amax(dim=0)
+        self.first = self.first.where(self.first > 0, distance)
+        # The mean is NaN while no mask has moved at all.
+        return bool((distance / self.first).nanmean() < self.how.threshold)
 
 
 class EarlyBirdEdges(EarlyBird, JointEdges):

@@ -8,7 +8,7 @@ from itertools import groupby
 from typing import Any
 
 from glt.errors import unknown_name
-from glt.settings import Penalties, Training
+from glt.settings import Penalties, Pruning, Training, names_of
 from glt.spectral.options import METHODS, USED_BY, Rewiring
 
 FAMILIES = {
@@ -95,5 +95,9 @@ def _options(title: str, name: str) -> dict[str, Any]:
     if title.endswith("pruners"):
         kind: Any = EdgePruner if title == "Edge pruners" else WeightPruner
         source = PrunerSource(name, kind)
-        return source.option_defaults | (asdict(Penalties()) if source.type.learns_masks else {})
+        flag = "pruner_option" if kind is EdgePruner else "weight_pruner_option"
+        return {  # the search's own options take their flags first
+            f"{flag} {key}=" if key in names_of(Pruning, Training) else key: default
+            for key, default in source.option_defaults.items()
+        } | (asdict(Penalties()) if source.type.learns_masks else {})
     return {key: getattr(Rewiring, key) for key, methods in USED_BY.items() if name in methods}

@@ -16,7 +16,8 @@ from glt.spectral.options import SCALINGS
 SECTIONS = {
     "the run": "out seeds config overwrite",
     "pruning": "pruner weight_pruner rounds edge_rate graph_sparsity weight_rate weight_sparsity "
-    "rewind_epoch prune_at_init arcs pruner_options weight_pruner_options s1 s2 recovery_epochs",
+    "adaptive distil rewind_epoch prune_at_init arcs pruner_options weight_pruner_options s1 s2 "
+    "recovery_epochs",
     "rewiring": "method rewire edges refresh scaling stop seed temperature remove_above",
     "judging the result": "tolerance confidence controls metric positive_class inductive",
     "the model": "model model_options checkpoint hidden layers dropout embedding delay_beyond",

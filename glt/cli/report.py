@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--leaderboard",
         action="store_true",
-        help="set methods against datasets, by the highest sparsity that matches the dense model",
+        help="set methods against datasets: scores at fixed sparsities, and the highest that holds",
     )
     parser.add_argument(
         "--best",

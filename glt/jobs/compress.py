@@ -43,7 +43,10 @@ class Compression(Job):
     edge_pruner: EdgePruner
     reference: Tensors | None  # None if it has to be trained
 
-    knows_its_length = False
+
+    @property
+    def knows_its_length(self) -> bool:
+        return False
 
     @property
     def words(self) -> list[str]:

@@ -1,7 +1,10 @@
 """Controls: a ticket retrained with one ingredient taken away, to show whether it mattered."""
 
 from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -10,20 +13,45 @@ from torch.nn import Module
 from glt.errors import GltError
 from glt.graphs.masks import Masks, all_weights
 from glt.models.calling import NeedsEdges
+from glt.pruners.teacher import teach
 from glt.pruning.rule import at_random
+from glt.pruning.state import RoundStart, State
 from glt.pruning.units import units_of, weakest
 from glt.runs.config import Row
 from glt.system.randomness import derive_seed, generator_for, seeded
 from glt.training.model_source import draw_anew
-from glt.training.trial import Trial
+from glt.training.trial import Outcome, Trial
 
 COPIED = ("dataset", "model", "pruner", "seed", "round", "graph_sparsity", "weight_sparsity")
 SHARES = 1024  # steps in which a user's model is narrowed
 
 
-def train_controls(trial: Trial, masks: Masks, ticket: Row) -> list[Row]:
-    """Rows carry the sparsities of the ticket that they control."""
-    generator = generator_for(trial.seed, ticket["round"], "controls")
+class Controls:
+    """Of one seed, whose first round has this `start`."""
+
+    def __init__(self, start: RoundStart) -> None:
+        self.trial, self.dense = start.trial, State(start, "controls").dense
+
+    def rows(self, masks: Masks, ticket: Row) -> list[Row]:
+        """They carry the sparsities of the ticket that they control."""
+        outcomes = dict(_without_an_ingredient(self.trial, masks, ticket["round"]))
+        if self.trial.classifies_nodes and not self.trial.user.fit:
+            outcomes["self-trained"] = self._self_trained
+        return [
+            {key: ticket[key] for key in (*COPIED, "metric")}
+            | {"control": name, "val_score": outcome.val_score, "test_score": outcome.test_score}
+            for name, outcome in outcomes.items()
+        ]
+
+    @cached_property
+    def _self_trained(self) -> Outcome:
+        """What `guided`'s teacher is worth with no sparsity."""
+        targets = self.dense.once("teacher", teach)
+        return self.trial.train(self.trial.dense, targets=targets, distillation=None)
+
+
+def _without_an_ingredient(trial: Trial, masks: Masks, round_: int) -> Iterator[tuple[str, Outcome]]:
+    generator = generator_for(trial.seed, round_, "controls")
 
     def shuffled(mask: Tensor) -> Tensor:
         return mask.flatten()[torch.randperm(mask.numel(), generator=generator)].view_as(mask)
@@ -53,17 +81,9 @@ def train_controls(trial: Trial, masks: Masks, ticket: Row) -> list[Row]:
     }
     if narrow := narrow_trial(trial, masks.num_weights):
         variants["narrow"] = (narrow, narrow.dense, None)
-    rows = []
     for control, (runner, variant, start) in variants.items():
-        try:
-            outcome = runner.train(variant, start)
-        except NeedsEdges:
-            continue  # such a model has no score without them
-        scores = {"val_score": outcome.val_score, "test_score": outcome.test_score}
-        rows.append(
-            {key: ticket[key] for key in (*COPIED, "metric")} | {"control": control} | scores
-        )
-    return rows
+        with suppress(NeedsEdges):  # such a model has no score without them
+            yield control, runner.train(variant, start)
 
 
 def narrow_trial(trial: Trial, weights: int) -> Trial | None:
@@ -89,4 +109,4 @@ def narrow_trial(trial: Trial, weights: int) -> Trial | None:
     if not built_in:
         with seeded(trial.seed):
             draw_anew(module)
-    return Trial(trial.spec.with_module(module), trial.task, trial.user)
+    return Trial(trial.spec.with_module(module), trial.task, trial.user, None, trial.distillation)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Protocol, TextIO, TypeVar
+from typing import Any, Protocol, TextIO, TypeVar
 
 import torch
 from tqdm import tqdm
@@ -41,7 +41,6 @@ class Job(ABC):
     config: RunConfig
     users_parts: dict[str, Any]  # their own model, pruners and functions, by role
     unused: Unused
-    knows_its_length: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self.config["unused"] = sorted(self.unused)
@@ -52,6 +51,10 @@ class Job(ABC):
     @abstractmethod
     def words(self) -> list[str]:
         """What it is called, in a progress bar and a folder's name."""
+
+    @property
+    def knows_its_length(self) -> bool:
+        return True
 
     @abstractmethod
     def run_seed(self, seed: int, store: Store, done: Progress) -> None:

@@ -8,15 +8,17 @@ from torch import Tensor
 
 from glt.errors import GltError
 from glt.graphs.masks import Masks, Tensors
-from glt.jobs.controls import train_controls
+from glt.jobs.controls import Controls
 from glt.jobs.job import Job, Progress
 from glt.jobs.results import round_info
+from glt.jobs.schedules import schedule_for
 from glt.pruning.apply import PrunerPair
 from glt.pruning.base import EdgePruner, WeightPruner
 from glt.pruning.rule import rule_of
 from glt.pruning.state import RoundStart
-from glt.runs.config import SearchConfig, controls_key, initial_key, round_key
+from glt.runs.config import Row, SearchConfig, controls_key, initial_key, round_key
 from glt.runs.records import read_round, round_record
+from glt.runs.run import Run
 from glt.runs.store import Record, Store
 from glt.runs.winner import PairedError
 from glt.settings import Penalties
@@ -35,6 +37,10 @@ class Search(Job):
     def words(self) -> list[str]:
         return [self.config[key] for key in ("dataset", "model", "pruner")]
 
+    @property
+    def knows_its_length(self) -> bool:
+        return not self.config.pruning.adaptive
+
     def run_seed(self, seed: int, store: Store, done: Progress) -> None:
         SeedSearch(self, seed, store, done).run()
 
@@ -45,6 +51,7 @@ class SeedSearch:
         self.pruning, self.trial = search.config.pruning, search.setup.trial(seed, store.config)
         self.cost = measure(self.trial.spec)
         self.pruners = PrunerPair(search.edge_pruner, search.weight_pruner)
+        self.schedule = schedule_for(self.pruning, self.trial.dense)
         example = self.trial.spec.probe.batch.graph
         if self.trial.settings.inductive and (rule := rule_of(search.edge_pruner, seed, example)):
             self.trial = self.trial.with_edge_rule(rule)
@@ -52,43 +59,45 @@ class SeedSearch:
     def run(self) -> None:
         initial = self.store.load_or_compute(initial_key(self.seed), self.rewind_point).tensors
         self.trial = self.trial.rewound_to(initial)
-        masks, trained = self.round(0, lambda: self.trial.dense)
+        masks, trained, _ = self.round(0, lambda: self.trial.dense)
         self.measure_older_rounds()
+        if self.pruning.distil:
+            self.trial = self.trial.distilled_from(trained, self.pruning.distil)
         start = RoundStart(self.trial, 1, masks, trained, self.search.penalties)
-        for round_ in range(1, self.pruning.rounds + 1):
+        controls = Controls(start)
+        while start.round <= self.pruning.rounds and not self.schedule.is_over:
             self.replay_if_stored(start)
-            masks, trained = self.round(round_, partial(self.prune, start))
+            prune = partial(self.pruners.prune, start, *self.schedule.goal(start.round))
+            masks, trained, row = self.round(start.round, prune)
+            self.schedule = self.schedule.after(row)
             if self.pruning.controls:
-                key = controls_key(self.seed, round_)
-                self.store.load_or_compute(key, partial(self.controls, round_, masks))
-            start = start.following(masks, trained)
+                key = controls_key(self.seed, start.round)
+                self.store.load_or_compute(key, partial(self.controls, controls, masks, row))
+            start = start.following(masks, trained) if row.get("kept", True) else start.again()
 
-    def round(self, round_: int, prune: Callable[[], Masks]) -> tuple[Masks, Tensors]:
-        """Load or compute one round, and return its masks and its trained state."""
+    def round(self, round_: int, prune: Callable[[], Masks]) -> tuple[Masks, Tensors, Row]:
+        """Load or compute one round, and return its masks, its trained state and its result."""
         key = round_key(self.seed, round_)
         record = self.store.load_or_compute(key, partial(self.prune_and_train, round_, prune))
-        return read_round(record, as_trained=True)
-
-    def prune(self, start: RoundStart) -> Masks:
-        pruning, dense = self.pruning, self.trial.dense
-        edge_steps = pruning.rounds if pruning.prune_at_init else start.round
-        edges_left = round(dense.num_edges * (1 - pruning.edge_rate) ** edge_steps)
-        weights_left = round(dense.num_weights * (1 - pruning.weight_rate) ** start.round)
-        return self.pruners.prune(start, edges_left, weights_left)
+        return *read_round(record, as_trained=True), record.info["results"][0]
 
     def prune_and_train(self, round_: int, prune: Callable[[], Masks]) -> Record:
         began, trial = clock(), self.trial
         masks = prune()
         if following := self._stored(round_ + 1):
-            fits = self.pruners.regrows or masks.covers(following[0])
+            fits = self.pruners.regrows or self.pruning.adaptive or masks.covers(following[0])
             _check_rebuilt(round_key(self.seed, round_), fits)
         val_score, test_score, predictions, state = trial.train(masks)
         if round_ == 0:
             self._dense_predictions = predictions
         scored = masks._replace(edges=trial.edges_in(trial.whole, masks.edges))
         info = round_info(self.search, trial, round_, scored, val_score, test_score, self.cost)
-        info["results"][0]["val_error"] = self.val_error(predictions) if round_ else 0.0
-        info["results"][0]["seconds"] = round(clock() - began, 4)
+        (row,) = info["results"]
+        row["val_error"] = self.val_error(predictions) if round_ else 0.0
+        row["seconds"] = round(clock() - began, 4)
+        if self.pruning.adaptive:
+            row["kept"] = round_ == 0 or self._with_dense_round.matches(row)
+            info["is_last"] = (self.schedule.after(row) if round_ else self.schedule).is_over
         self.done(f"round {round_}, val {val_score:.4g}, test {test_score:.4g}")
         return round_record(info, scored, state, masks.edges)
 
@@ -105,17 +114,24 @@ class SeedSearch:
         self.done("initial weights")
         return Record({}, state)
 
-    def controls(self, round_: int, masks: Masks) -> Record:
-        (ticket,) = self.store.info(round_key(self.seed, round_))["results"]
-        rows = train_controls(self.trial, masks, ticket)
-        self.done(f"controls of round {round_}")
+    def controls(self, controls: Controls, masks: Masks, ticket: Row) -> Record:
+        rows = controls.rows(masks, ticket)
+        self.done(f"controls of round {ticket['round']}")
         return Record({"controls": rows}, {})
 
     def replay_if_stored(self, start: RoundStart) -> None:
         """A pruner may remember earlier rounds, so it sees them again if one is still to come."""
-        later = [round_key(self.seed, r) for r in range(start.round, self.pruning.rounds + 1)]
-        if not all(key in self.store for key in later) and (stored := self._stored(start.round)):
+        rounds = self.store.required_keys(self.seed, self._only_rounds)[1 + start.round :]
+        if not all(key in self.store for key in rounds) and (stored := self._stored(start.round)):
             self.pruners.replay(start, stored[0])
+
+    @property
+    def _only_rounds(self) -> SearchConfig:
+        return SearchConfig(self.search.config | {"controls": False})
+
+    @cached_property
+    def _with_dense_round(self) -> Run:
+        return Run(self.store)
 
     @cached_property
     def val_error(self) -> PairedError:

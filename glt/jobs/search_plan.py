@@ -8,7 +8,7 @@ from typing import Any
 from glt.errors import GltError, check_known
 from glt.jobs.search import Search
 from glt.jobs.setup import SETUP_OPTIONS, Setup, set_up
-from glt.jobs.unused import Unused, unused_beside
+from glt.jobs.unused import Unused, refusal, unused_beside
 from glt.pruning.base import EdgePruner, Pruner, WeightPruner
 from glt.pruning.registry import PrunerSource
 from glt.runs.config import SearchConfig
@@ -30,6 +30,9 @@ def plan_search(data: Any, options: Mapping[str, Any]) -> Search:
     for rate, target in TARGETS.items():
         if rate in given and target in given:
             raise GltError(f"Give {rate} or {target}, not both: each one sets the other.")
+    fixed = [key for key in (*TARGETS, *TARGETS.values(), "prune_at_init") if given.get(key)]
+    if given.get("adaptive") and fixed:
+        raise refusal(fixed[0], {fixed[0]: "adaptive finds its own steps"})
     # Before the data, so that a wrong name does not wait for it to load.
     edges, weights = _pruners(options, default="guided")
     setup = set_up(data, options)
@@ -132,8 +135,8 @@ def _build(
         k: v for k, v in options.items() if k in source.option_defaults and k not in SEARCH_OPTIONS
     }
     pruner, recorded = source.build(loose | dict(given))
-    if refusal := pruner.refusal(setup.task):
-        raise GltError(f"The {source.role} {source.name} {refusal}.")
+    if cause := pruner.refusal(setup.task):
+        raise GltError(f"The {source.role} {source.name} {cause}.")
     return pruner, recorded
 
 

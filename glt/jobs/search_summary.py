@@ -26,6 +26,7 @@ MEANINGS = {
     "random-weights": "its choice of weights does not matter",
     "no-edges": "it does not need its graph",
     "narrow": "a narrow dense model would do",
+    "self-trained": "the dense model would gain as much from guided's teacher",
 }
 
 
@@ -76,7 +77,9 @@ def _of_seed(run: Run, seed: int, items: str) -> str:
         if not run.config["rounds"]:
             return f"Seed {seed}: no round was pruned ({baseline})."
         advice = "Lower rates, in another --out, may find one."
-        if any(map(run.guess(seed).is_beaten_by, run.rounds(seed)[1:])):
+        if run.config["adaptive"]:
+            advice = "A wider --tolerance, in another --out, may find one."
+        elif any(map(run.guess(seed).is_beaten_by, run.rounds(seed)[1:])):
             advice += " So may a wider --tolerance."
         heading = f"Seed {seed}: no pruned round matches the dense run ({baseline})."
         return "\n  ".join([heading, *(doubts or [advice])])
@@ -127,7 +130,7 @@ def _of_later_rounds(run: Run, winner: Row, items: str) -> list[str]:
     (dense, *pruned), tolerance = run.rounds(winner["seed"]), run.config["tolerance"]
     guess, later = run.guess(winner["seed"]), pruned[winner["round"] :]
     near = [r for r in later if matches_dense(r, dense, tolerance, 0.5) and guess.is_beaten_by(r)]
-    if not near:
+    if not near or run.config["adaptive"]:  # whose rounds another tolerance would change
         return []
     misses = [(most_lost(r, dense, run.config["confidence"]), r["round"]) for r in near]
     lost, round_ = misses[-1] if winner["round"] else min(misses)
@@ -141,12 +144,16 @@ def _of_later_rounds(run: Run, winner: Row, items: str) -> list[str]:
 
 def _of_controls(run: Run, winner: Row) -> list[str]:
     dense = run.rounds(winner["seed"])[0]
-    pruned = {"random-edges": "graph_sparsity", "random-weights": "weight_sparsity"}
+    applies = {
+        "random-edges": winner["graph_sparsity"],
+        "random-weights": winner["weight_sparsity"],
+        "self-trained": gain(dense["metric"], winner["val_score"], dense["val_score"]) > AS_WELL,
+    }
     return [
         f"The control {name} validates about as well or better ({row['val_score']:{_style(dense)}}"
         f", in one training), which suggests that {MEANINGS[name]}."
         for row in _of_round(run, "controls", winner)
-        if winner.get(pruned.get(name := row["control"], ""), True)
+        if applies.get(name := row["control"], True)
         and gain(row["metric"], row["val_score"], winner["val_score"]) >= -AS_WELL - ROUNDING
     ]
 

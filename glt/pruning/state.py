@@ -19,6 +19,7 @@ from glt.pruning.learned_masks import LearnedMasks, learn_masks
 from glt.pruning.network import Network
 from glt.settings import Penalties
 from glt.system.randomness import derive_seed, generator_for, seeded
+from glt.training.distillation import distance_to
 from glt.training.engine import ByRows, Loss, TrainingStep
 from glt.training.trial import Trial
 
@@ -41,6 +42,10 @@ class RoundStart:
         """The start of the next round, once this one has left `masks` and trained `weights`."""
         first = self.first or self
         return RoundStart(self.trial, self.round + 1, masks, weights, self.penalties, first)
+
+    def again(self) -> "RoundStart":
+        """The start of the next round, once this one has been taken back."""
+        return self.following(self.masks, self.weights)
 
 
 class Goal(NamedTuple):
@@ -212,15 +217,7 @@ class State:
 
     def distance_to(self, reference: Tensor) -> Callable[..., Tensor]:
         """A loss for any task: how far outputs, or some `rows` of them, are from `reference`."""
-        comparable = self._trial.objective.comparable
-        wanted = comparable(reference.detach())
-        variance = wanted.var(dim=0, correction=0).mean().clamp(min=1e-12)
-
-        def distance(outputs: Tensor, rows: Tensor | None = None) -> Tensor:
-            errors = comparable(outputs) - (wanted if rows is None else wanted[rows])
-            return errors.square().mean() / variance
-
-        return distance
+        return distance_to(reference, self._trial.objective)
 
     def val_score(self, logits: Tensor) -> float:
         """The run's metric on the validation items."""

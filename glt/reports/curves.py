@@ -16,7 +16,8 @@ from glt.runs.config import Row
 DENSE: Style = {"color": INK, "linestyle": ":", "linewidth": 1.2}
 HOLLOW: Style = {"markerfacecolor": "white", "linewidth": 1.1}
 RING: Style = {"marker": "o", "markersize": 9, "markerfacecolor": "none", "linestyle": "none"}
-CONTROLS = ("fresh-init", "random-edges", "random-weights", "no-edges", "narrow")
+CROSS: Style = {"marker": "x", "markersize": 4, "alpha": 0.5, "linestyle": "none"}
+CONTROLS = ("fresh-init", "random-edges", "random-weights", "no-edges", "narrow", "self-trained")
 FEW_LINES = 6  # with more, bands and a ring for each seed would hide the curves
 NAMES = {
     "graph_sparsity": "Graph sparsity (%)",
@@ -97,6 +98,8 @@ def draw_searches(sheet: Sheet, panel: Panel, styles: dict[str, Style], view: Vi
     key.append(("dense", DENSE))
     if few and any(series.winners for series in drawn):
         key.append(("a seed's winning ticket", RING | {"color": INK}))
+    if few and any(series.taken_back for series in drawn):
+        key.append(("a step that was taken back", CROSS | {"color": INK}))
     about = ["edge / weight pruner"] * (not view.labels) + [*seeds] * (len(seeds) == 1)
     sheet.heading("; ".join([panel.title, *about]))
     sheet.legend(key)
@@ -106,10 +109,10 @@ def draw_searches(sheet: Sheet, panel: Panel, styles: dict[str, Style], view: Vi
         for series in (line for line in drawn if _is_drawn(line, column)):
             style = styles[series.full_name]
             _curve(scale, series.rounds, style | ({} if few else {"linewidth": 1.1}), band=few)
-            winners = series.winners if few else []
-            scores = [_factor(row) * row["test_score"] for row in winners]
-            places = [scale.place([row]) for row in winners]
-            ax.plot(places, scores, zorder=1.9, color=style["color"], **RING)
+            for rows, mark in ((series.winners, RING), (series.taken_back, CROSS)) * few:
+                scores = [_factor(row) * row["test_score"] for row in rows]
+                places = [scale.place([row]) for row in rows]
+                ax.plot(places, scores, zorder=1.9, color=style["color"], **mark)
     if controlled := [series for series in drawn if series.controls]:
         _draw_controls(sheet, panel, controlled, view)
 
@@ -121,7 +124,7 @@ def _is_drawn(series: Series, column: str) -> bool:
 def _moves(series: Series, column: str) -> bool:
     """Does the column change over the rounds? If not, the curve would be a vertical line."""
     seeds = group_by(series.results, lambda row: row["seed"])
-    return any(rows[0][column] != rows[-1][column] for rows in seeds)
+    return any(row[column] != rows[0][column] for rows in seeds for row in rows)
 
 
 def _draw_controls(sheet: Sheet, panel: Panel, controlled: list[Series], view: View) -> None:

@@ -20,6 +20,7 @@ Config = dict[str, Any]
 T = TypeVar("T")
 
 SETUP = ["kind", "dataset", "data_fingerprint", "model", "model_options", "model_fingerprint"]
+ALWAYS_NAMED = ("distil", "adaptive")  # wherever they are on
 # Unlike the rates, these cannot be read off a curve, so they are named even beside another pruner.
 UNSEEN = (
     "weight_pruner",
@@ -80,8 +81,19 @@ class Series:
 
     @cached_property
     def rounds(self) -> list[list[Row]]:
-        """For each finished round of a search, the rows of the seeds that reached it."""
-        return group_by(self.results, lambda row: row["round"])
+        """For each finished round of a search, the rows of the seeds that reached it.
+
+        An adaptive search counts only the rounds that it kept, and a seed stays at its last.
+        """
+        if not self.config.get("adaptive"):
+            return group_by(self.results, lambda row: row["round"])
+        kept = group_by((row for row in self.results if row["kept"]), lambda row: row["seed"])
+        steps = range(max(map(len, kept), default=0))
+        return [[rows[min(step, len(rows) - 1)] for rows in kept] for step in steps]
+
+    @property
+    def taken_back(self) -> list[Row]:
+        return [row for row in self.results if not row.get("kept", True)]
 
     @cached_property
     def winners(self) -> list[Row]:
@@ -94,7 +106,7 @@ class Series:
         """For each seed that reached its last round, the first run that holds it."""
         rounds = self.config.get("rounds")
         rows = [(run, row) for run in self.runs for row in run.rows()][::-1]
-        if rounds is None:
+        if rounds is None or self.config.get("adaptive"):
             return {row["seed"]: run for run, row in rows if run.is_finished(row["seed"])}
         return {row["seed"]: run for run, row in rows if row["round"] == rounds}
 
@@ -167,7 +179,7 @@ def _series_of(runs: list[Run]) -> list[Series]:
         keys = _differing([other for other in methods if other.get("pruner", "") == name])
         usual = ["weight_pruner"] if method.get("weight_pruner") in (name, "ugs") else []
         keys += [k for k in _differing(methods) if k in UNSEEN and k not in keys + usual]
-        keys = [key for key in keys if key in method]
+        keys = _named(keys, method)
         # Name a rate as it was given: by its target, if it had one.
         keys = [TARGETS[key] if config.get(TARGETS.get(key, "")) else key for key in keys]
         details = _describe(config | method, [key for key in keys if key != "weight_pruner"])
@@ -189,7 +201,12 @@ def details_across(panels: list[Panel], series: Series) -> str:
     across += [key for key in _differing(everyone) if key in UNSEEN]
     keys = [key for panel in panels for key in _differing(kin(panel))]
     keys += [key for key in across if key not in by_dataset]
-    return _describe(method, [key for key in dict.fromkeys(keys) if key in method])
+    return _describe(method, _named(keys, method))
+
+
+def _named(keys: list[str], method: Config) -> list[str]:
+    usual = [key for key in dict.fromkeys(keys) if key in method and key not in ALWAYS_NAMED]
+    return [*usual, *filter(method.get, ALWAYS_NAMED)]
 
 
 def _edits(runs: Sequence[Run], of_pruners: bool) -> dict[Run, Config]:
@@ -244,6 +261,8 @@ def _differing(configs: list[Config]) -> list[str]:
 def _describe(config: Config, keys: list[str]) -> str:
     def said(key: str, value: Any) -> str:
         key = key.removeprefix("model ")
+        if key == "adaptive":
+            return key
         if key.endswith("_fingerprint"):
             return f"{key.removesuffix('_fingerprint')} {str(value)[:8]}"
         return (

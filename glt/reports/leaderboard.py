@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 from glt.errors import GltError
@@ -51,11 +52,7 @@ class Board(NamedTuple):
 
     @property
     def headings(self) -> list[str]:
-        one_model = len({panel.config["model"] for panel in self.panels}) == 1
-        datasets = [panel.config["dataset"] for panel in self.panels]
-        is_clear = one_model and len({*datasets}) == len(datasets)
-        titles = datasets if is_clear else [panel.title for panel in self.panels]
-        return ["Edge pruner", "Weight pruner", *map(plain, titles), "Search time (s)"]
+        return [*headings_of(self.panels), "Search time (s)"]
 
     @property
     def cells(self) -> list[list[str]]:
@@ -127,26 +124,45 @@ class Board(NamedTuple):
 
 
 def leaderboards(runs: Sequence[Run]) -> list[Board]:
-    searches = [run for run in runs if run.config["kind"] == "search" and run.rows()]
-    boards = [_board(axes, [run for run in searches if _axes(run) == axes]) for axes in BOARDS]
+    boards = [_board(axes, [run for run in runs if axes_of(run) == axes]) for axes in BOARDS]
     if not (found := [board for board in boards if board.methods]):
         raise GltError("A leaderboard needs searches that prune, and none of these has a result.")
     return found
 
 
-def _axes(run: Run) -> tuple[str, ...]:
+def axes_of(run: Run) -> tuple[str, ...]:
+    """What it prunes, if it is a search with a result."""
+    if run.config["kind"] != "search" or not run.rows():
+        return ()
     rates = {GRAPH: run.config["edge_rate"], WEIGHT: run.config["weight_rate"]}
     return tuple(axis for axis, rate in rates.items() if rate and run.config["rounds"])
 
 
-def _board(axes: tuple[str, ...], runs: list[Run]) -> Board:
-    panels = panels_of(runs)
-    methods: dict[tuple[str, str], dict[int, Entry]] = {}
+def headings_of(panels: list[Panel]) -> list[str]:
+    one_model = len({panel.config["model"] for panel in panels}) == 1
+    datasets = [panel.config["dataset"] for panel in panels]
+    is_clear = one_model and len({*datasets}) == len(datasets)
+    titles = datasets if is_clear else [panel.title for panel in panels]
+    return ["Edge pruner", "Weight pruner", *map(plain, titles)]
+
+
+def methods_of(panels: list[Panel]) -> dict[tuple[str, str], dict[int, Series]]:
+    """By the names of the two pruners, and by the panel's number."""
+    methods: dict[tuple[str, str], dict[int, Series]] = {}
     for number, panel in enumerate(panels):
         for series in panel.series:
             named = replace(series, details=details_across(panels, series)).pruners
             name = named["edge_pruner"], named["weight_pruner"]
-            methods.setdefault(name, {})[number] = _entry(panel, series)
+            methods.setdefault(name, {})[number] = series
+    return methods
+
+
+def _board(axes: tuple[str, ...], runs: list[Run]) -> Board:
+    panels = panels_of(runs)
+    methods = {
+        name: {number: _entry(panels[number], series) for number, series in found.items()}
+        for name, found in methods_of(panels).items()
+    }
 
     def rivals_ahead(entries: dict[int, Entry]) -> int:
         return sum(
@@ -163,9 +179,14 @@ def _entry(panel: Panel, series: Series) -> Entry:
     rows = [row for row in series.results if row["seed"] in series.finished or not series.finished]
     rounds = group_by(rows, lambda row: row["round"])
     rounds = [of_round for of_round in rounds if len(of_round) == len(rounds[0])]
-    seconds = sum(row["seconds"] for of_round in rounds for row in of_round) / len(rounds[0])
+    if series.config.get("adaptive"):  # whose seeds share no round, and have judged their own
+        return Entry(panel, rounds[0], series.winners, False, _seconds(rows))
     match = [[], *_matching(series, rounds)][-1]
-    return Entry(panel, rounds[0], match, match is rounds[-1], seconds)
+    return Entry(panel, rounds[0], match, match is rounds[-1], _seconds([*chain(*rounds)]))
+
+
+def _seconds(rows: list[Row]) -> float:
+    return sum(row["seconds"] for row in rows) / len({row["seed"] for row in rows})
 
 
 def _matching(series: Series, rounds: list[list[Row]]) -> Iterator[list[Row]]:

@@ -10,6 +10,7 @@ from glt.reports.formats import as_csv, as_latex, as_markdown, as_text
 from glt.reports.groups import Panel, Sources, find_runs, panels_of
 from glt.reports.leaderboard import leaderboards
 from glt.reports.rewiring_table import compare_rewirings, rewiring_table
+from glt.reports.score_board import score_boards
 from glt.reports.search_tables import Target, search_tables
 from glt.reports.table import Printable, ReportTable
 from glt.runs.run import Run
@@ -53,12 +54,12 @@ def report(
         tables = list(map(ranking_table, rankings(panels_of(find_runs(runs)), strictly=True)))
     elif not leaderboard:
         tables = report_tables(find_runs(runs), graph_sparsity, weight_sparsity, baseline)
-    elif graph_sparsity or weight_sparsity or baseline:
-        raise GltError(
-            "A leaderboard finds its own sparsities, and has no baseline. Leave them out."
-        )
+    elif baseline:
+        raise GltError("A leaderboard has no baseline. Leave it out.")
     else:
-        tables = leaderboards(find_runs(runs))
+        found = find_runs(runs)
+        scores = score_boards(found, _targets(graph_sparsity, weight_sparsity))
+        tables = [*scores, *leaderboards(found)]
     if path is not None:
         content = FORMATS[path.suffix.lower()](tables).encode()
         # A CSV file that does not begin as a report does may be a dataset or a run's own table.
@@ -79,15 +80,7 @@ def report_tables(
     weight_sparsity: Sparsities = (),
     baseline: str | None = None,
 ) -> list[ReportTable]:
-    targets = [
-        Target(name, checked(name, sparsity, FRACTION))
-        for name, given in (
-            ("graph_sparsity", graph_sparsity),
-            ("weight_sparsity", weight_sparsity),
-        )
-        for sparsity in (given if isinstance(given, Sequence) else [given])
-    ]
-    panels = panels_of(runs)
+    targets, panels = _targets(graph_sparsity, weight_sparsity), panels_of(runs)
     known = [name for panel in panels for name in _names(panel)]
     if baseline is not None and baseline.lower() not in map(str.lower, known):
         raise unknown_name("baseline", baseline, known)
@@ -104,6 +97,14 @@ def report_tables(
         else:
             tables.append(rewiring_table(panel, base or "none"))
     return tables
+
+
+def _targets(graph: Sparsities, weight: Sparsities) -> list[Target]:
+    return [
+        Target(name, checked(name, sparsity, FRACTION))
+        for name, given in (("graph_sparsity", graph), ("weight_sparsity", weight))
+        for sparsity in (given if isinstance(given, Sequence) else [given])
+    ]
 
 
 def _is_dense(panel: Panel) -> bool:

@@ -50,7 +50,7 @@ def rows_at(series: Series, target: Target | None) -> list[Row]:
     reached = spread_of(series.rounds[-1], target.column).mean
     if target.sparsity - reached > min(0.01, (1 - reached) / 10):
         return []
-    return min(series.rounds[::-1], key=lambda rows: abs(rows[0][target.column] - target.sparsity))
+    return min(series.rounds[::-1], key=lambda rows: abs(spread_of(rows, target.column).mean - target.sparsity))
 
 
 def _tickets(panel: Panel, baseline: str | None) -> ReportTable:
@@ -110,6 +110,8 @@ def _scores(panel: Panel, target: Target | None, baseline: str | None) -> Report
     columns = [*PRUNERS, SEEDS, count_column("round", "Round"), *SPARSITIES, MACS]
     columns.append(score_column("test_score", "Score", panel))
     about = "Each row is one real round, at the sparsities shown."
+    if any(series.config.get("adaptive") for series in panel.series):
+        about += " For an adaptive search it is a kept round of each seed, and those are means."
     if not all(row["seeds"] for row in rows):
         about += " A pruner with no seeds has not got this far."
     return _annotated(
@@ -167,13 +169,14 @@ def _relations(panel: Panel, target: Target | None) -> ReportTable:
     return ReportTable("relations", "what is left of each relation", panel, columns, rows, about)
 
 
+def distance(a: Row, b: Row) -> float:
+    """How far two rounds' sparsities are apart, as a share of what is left."""
+    left = ((1 - a[column.key], 1 - b[column.key]) for column in SPARSITIES)
+    return max(abs(ours - theirs) / max(ours, theirs, 1e-12) for ours, theirs in left)
+
+
 def _against(base: Series, rows: list[Row]) -> dict[str, Value]:
     """The difference from the baseline's rounds at the same sparsities, if each seed has one."""
-
-    def distance(a: Row, b: Row) -> float:
-        left = ((1 - a[column.key], 1 - b[column.key]) for column in SPARSITIES)
-        return max(abs(ours - theirs) / max(ours, theirs, 1e-12) for ours, theirs in left)
-
     others = []
     for row in rows:
         if rounds := [other for other in base.results if other["seed"] == row["seed"]]:
@@ -218,7 +221,7 @@ def _annotated(table: ReportTable, baseline: str | None = None) -> ReportTable:
 def _place(series: Series, target: Target | None, found: list[Row]) -> dict[str, Value]:
     row: dict[str, Value] = {**series.pruners, "seeds": len(found), "at": str(target or "last")}
     if found:
-        row["round"] = found[0]["round"]
+        row["round"] = spread_of(found, "round").mean if series.taken_back else found[0]["round"]
         row |= {column.key: spread_of(found, column.key).mean for column in SPARSITIES}
     return row
 

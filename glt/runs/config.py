@@ -125,6 +125,8 @@ class RunConfig(dict[str, Any]):
 
     def identity(self) -> dict[str, Any]:
         usual, free = self.defaults(), self.may_differ | {*self.get("unused", ())}
+        if self.get("adaptive"):  # which steers by the rule
+            free -= {*WINNER_RULE}
         rounded = {k: float(f"{v:.12g}") if isinstance(v, float) else v for k, v in self.items()}
         return {k: v for k, v in rounded.items() if k not in free and v != usual.get(k)}
 

@@ -117,9 +117,12 @@ class Run:
             return dense
         if "accepted" in dense:  # a compression judged its rounds as it made them
             return self._compressed(dense, pruned)
-        guess, rule = self.guess(dense["seed"]), [self.config[key] for key in WINNER_RULE]
-        matching = [r for r in pruned if matches_dense(r, dense, *rule) and guess.is_beaten_by(r)]
-        return [dense, *matching][-1]
+        return [dense, *(row for row in pruned if self.matches(row))][-1]
+
+    def matches(self, row: Row) -> bool:
+        """Does validation show that this round's result matches its seed's dense run?"""
+        dense, rule = self._rounds[row["seed"]][0], [self.config[key] for key in WINNER_RULE]
+        return matches_dense(row, dense, *rule) and self.guess(row["seed"]).is_beaten_by(row)
 
     def _compressed(self, reference: Row, tried: list[Row]) -> Row:
         accepted = [row for row in tried if row["accepted"] and is_smaller(row, reference)]

@@ -81,10 +81,17 @@ class Store:
         later = self.config.later_columns(table, row)
         return {key: value for key, value in row.items() if key not in later} | later
 
+    def required_keys(self, seed: int, wanted: RunConfig) -> list[str]:
+        """An adaptive search needs no rounds after the one at which it stopped."""
+        for round_ in range(wanted["rounds"] if wanted.get("adaptive") else 0):
+            if (key := round_key(seed, round_)) in self and self.info(key).get("is_last"):
+                return RunConfig.of(wanted | {"rounds": round_}).required_keys(seed)
+        return wanted.required_keys(seed)
+
     def is_finished(self, seed: int, wanted: RunConfig) -> bool:
         """Does it hold what `wanted` asks for, with no record lost from under a later one?"""
         present = {key for key in wanted.possible_keys(seed) if key in self}
-        needed = {*wanted.required_keys(seed)}.union(*map(needed_by, present)) - {DATA_KEY}
+        needed = {*self.required_keys(seed, wanted)}.union(*map(needed_by, present)) - {DATA_KEY}
         if result_key(seed) in present:
             needed.add(round_key(seed, self.info(result_key(seed))["round"]))
         return needed <= present

@@ -61,6 +61,9 @@ class LinkSampler(Sampler):
     def covering(self, items: Tensor, shuffle: bool = False) -> Iterator[Batch]:
         yield PairBatch.on(self.whole, items, self.data.edge_label_index[:, items])
 
+    def distilled_beside(self, batch: Batch, of_pairs: bool) -> Batch:
+        return next(self.some_rows(of_pairs))
+
     def imitation_batches(self) -> Iterator[Batch]:
         return (labelled.batch for labelled in self.train_batches())
 

@@ -86,6 +86,9 @@ class NeighbourSampler(Neighbourhoods, WholeGraph):
     def some_rows(self, of_pairs: bool = False) -> Iterator[Batch]:
         return (self._around_items(chunk.unique()) for chunk in self.a_few_batches(self.num_rows))
 
+    def distilled_beside(self, batch: Batch, of_pairs: bool) -> Batch:
+        return next(self.some_rows())
+
     def train_batches(self, targeted: Tensor | None = None) -> Iterator[LabelledBatch]:
         if targeted is None:
             return super().train_batches()

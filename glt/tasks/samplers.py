@@ -93,6 +93,10 @@ class Sampler(ABC):
         """An epoch for a loss that every row of the output has."""
         return self.everything(shuffle=True)
 
+    def distilled_beside(self, batch: Batch, of_pairs: bool) -> Batch:
+        """The rows on which a step imitates the dense model, while it learns this batch's labels."""
+        return batch
+
     def imitation_batches(self) -> Iterator[Batch]:
         """An epoch on which to imitate another model. It needs no labels."""
         return self.some_rows()

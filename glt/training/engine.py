@@ -14,6 +14,7 @@ from glt.errors import GltError
 from glt.graphs.masks import Masks, Tensors
 from glt.tasks.base import Task
 from glt.tasks.objectives import Objective
+from glt.training.distillation import Distillation
 from glt.training.model_spec import ModelSpec
 from glt.training.user_training import UserTraining
 
@@ -51,6 +52,7 @@ class Recipe:
     targets: Tensor | None = None
     # Or a loss of some rows of the output, and their numbers, to learn on every row.
     loss: Callable[[Tensor, Tensor], Tensor] | None = None
+    distillation: Distillation | None = None  # beside the training labels
     validate: bool = True  # keep the best validation epoch; otherwise the last
     user: UserTraining = UserTraining()  # its optimizer and scheduler replace Adam, and its fit all
     val_data: Data | None = None  # the pruned graph to validate on, if it is not the one trained on

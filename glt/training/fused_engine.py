@@ -118,7 +118,10 @@ class FusedEngine(Engine):
         targets = self.labels if recipe.targets is None else recipe.targets
         if targets.shape != self.labels.shape:  # the kernels check no bounds
             raise GltError(f"Targets are {list(targets.shape)}, not {list(self.labels.shape)}.")
-        return targets.numpy()
+        shares = targets.numpy() / targets.numpy().sum()
+        if taught := recipe.distillation:
+            shares += taught.beliefs.numpy() * (taught.weight / len(shares))
+        return shares
 
     def _network(
         self,
@@ -145,7 +148,6 @@ class FusedEngine(Engine):
         """The `watched` arrays as they were at the chosen epoch, and its validation score."""
         keys = np.random.default_rng(recipe.seed).integers(2**62, size=recipe.epochs + 1).tolist()
         targets = self._targets(recipe)[network.field.in_loss]
-        targets /= targets.sum()
         best, best_score, best_epoch = watched, math.nan, 0
         network.forward(self.dropout, keys[0])
         for epoch in range(1, recipe.epochs + 1):

@@ -191,12 +191,17 @@ class TorchEngine(Engine):
         def of_labels(labelled: LabelledBatch) -> Tensor:
             if net.call.reads_labels:
                 labelled = with_half_the_labels_shown(labelled)
-            if recipe.targets is None:
-                return self.objective.loss(net(labelled.batch), labelled.y, labelled.in_loss)
-            targets = recipe.targets.to(self.home)[labelled.batch.items.to(self.home)].to(
-                self.device
-            )
-            return -(targets * net(labelled.batch).log_softmax(dim=1)).sum() / targets.sum()
+            outputs = net(batch := labelled.batch)
+            if recipe.targets is not None:
+                targets = recipe.targets.to(self.home)[batch.items.to(self.home)].to(self.device)
+                return -(targets * outputs.log_softmax(dim=1)).sum() / targets.sum()
+            loss = self.objective.loss(outputs, labelled.y, labelled.in_loss)
+            if not recipe.distillation:
+                return loss
+            if (other := net.sampler.distilled_beside(batch, net.call.scores_pairs)) is not batch:
+                outputs = net(other)
+            imitation = recipe.distillation.loss(self._as_given(outputs), other.items.cpu())
+            return loss + imitation.to(loss.device)
 
         if recipe.loss:
             batches = net.sampler.some_rows(net.call.scores_pairs)

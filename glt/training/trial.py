@@ -22,6 +22,7 @@ from glt.tasks.base import Task
 from glt.tasks.objectives import Objective
 from glt.tasks.user_objective import UserObjective
 from glt.training.bound_model import BoundModel
+from glt.training.distillation import Distillation
 from glt.training.engine import Engine, Recipe, diverged
 from glt.training.engine_choice import engine_named
 from glt.training.model_spec import ModelSpec
@@ -58,12 +59,18 @@ class Trial:
     task: Task
     user: UserTraining = UserTraining()
     edge_rule: EdgeRule | None = None  # prunes the graphs that have new nodes
+    distillation: Distillation | None = None  # for every ticket
 
     def with_edge_rule(self, rule: EdgeRule) -> "Trial":
         return self._with(edge_rule=rule)
 
     def rewound_to(self, state: Tensors) -> "Trial":
         return self._with(initial=state)
+
+    def distilled_from(self, dense: Tensors, weight: float) -> "Trial":
+        outputs = self.engine.predict(dense, self.dense.edges)
+        of_classes = self.task.dataset.target == "class" and self.task.dataset.level != "link"
+        return self._with(distillation=Distillation(weight, outputs, self.objective, of_classes))
 
     def _with(self, **changes: Any) -> "Trial":
         """Unlike `replace`, it shares the engine and the subgraphs, which are costly to make."""
@@ -146,7 +153,8 @@ class Trial:
 
     def scoring_recipe(self, edges: Tensor) -> Recipe:
         """The same for every ticket of a seed, so that comparisons between them are paired."""
-        return replace(self.recipe(derive_seed(self.seed, "training"), edges), user=self.user)
+        recipe = self.recipe(derive_seed(self.seed, "training"), edges)
+        return replace(recipe, user=self.user, distillation=self.distillation)
 
     def edges_in(self, graph: Subgraph, edges: Tensor) -> Tensor:
         """A mask of the training graph's edges, carried over to a graph that has new nodes.
@@ -162,9 +170,9 @@ class Trial:
         pruned = graph.pairing.edge_of_arc[known][~self.pairing.arcs_of(edges)].long()
         return torch.ones(graph.pairing.num_edges, dtype=torch.bool).index_fill(0, pruned, False)
 
-    def train(self, masks: Masks, start: Tensors | None = None) -> Outcome:
-        """Train a ticket afresh, on the training labels, and score its best validation epoch."""
-        recipe = self.scoring_recipe(masks.edges)
+    def train(self, masks: Masks, start: Tensors | None = None, **changes: Any) -> Outcome:
+        """Train a ticket afresh, and score its best validation epoch. `changes` are the recipe's."""
+        recipe = replace(self.scoring_recipe(masks.edges), **changes)
         state, val_score = self.engine.fit(start or self.initial, masks, recipe)
         val, test = self.predict(state, masks.edges, "val_mask", "test_mask")
         if not test.isfinite().all():

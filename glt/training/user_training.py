@@ -16,7 +16,7 @@ SHAPES = {
 }
 # What the first would leave unused.
 REPLACES = {
-    "fit": ("optimizer", "scheduler", "patience", "rewind_epoch"),
+    "fit": ("optimizer", "scheduler", "patience", "rewind_epoch", "distil"),
     "loss": ("class_weight",),
 }
 

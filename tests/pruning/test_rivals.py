@@ -154,9 +154,17 @@ def test_fastglt_swaps_within_layers_of_equal_sparsity():
 def test_early_bird_is_magnitude_pruning_at_the_epoch_where_it_stops():
     state = state_of(dropout=0.0, epochs=20)
     state = State(state._start, "weights", Goal(state.num_edges, 100, state.edge_mask))
-    expected = state.train(epochs=4, validate=False)
-    found = EarlyBirdWeights(threshold=1.0, steady_epochs=3).score(state)
-    assert_close(found, {name: w.abs() for name, w in expected.items()}, atol=1e-4, rtol=0)
+    sizes = []
+    state.train(on_step=lambda step: sizes.append({k: w.abs() for k, w in step.weights.items()}))
+    kept = [
+        {*torch.cat([w.flatten() for w in each.values()]).topk(100).indices.tolist()}
+        for each in sizes
+    ]
+    moved = {e: max(len(kept[e] ^ kept[e - back]) for back in (1, 2, 3)) for e in range(3, 20)}
+    stops = [next(e for e in moved if moved[e] < share * moved[3]) for share in (0.9, 0.5)]
+    assert stops[0] < stops[1]
+    for share, stop in zip((0.9, 0.5), stops, strict=True):
+        assert_close(EarlyBirdWeights(threshold=share).score(state), sizes[stop], atol=1e-4, rtol=0)
 
 
 def test_ace_with_no_swap_is_ugs():

@@ -15,6 +15,7 @@ from glt.data.sources import load_dataset
 from glt.reports.groups import panels_of
 from glt.reports.leaderboard import leaderboards
 from glt.reports.report import report_tables, report_text
+from glt.reports.score_board import score_boards
 from glt.reports.sheet import Sheet
 from glt.runs.config import DATA_KEY
 from glt.runs.records import data_record
@@ -383,3 +384,22 @@ def test_a_leaderboards_row_is_one_method_on_every_dataset():
     (board,) = leaderboards([run("a", 1), run("a", 2), run("b", 2, edge_rate=0.3), run("c", 3)])
     found = {edges: sorted(own) for (edges, _), own in board.methods.items()}
     assert found == {"ugs (size=1)": [0], "ugs (size=2)": [0, 1], "ugs (size=3)": [2]}
+
+
+def test_the_main_leaderboard_compares_like_with_like(tmp_path):
+    runs = [
+        search({0: [0.8, 0.7, 0.6], 1: [0.8, 0.7, 0.4]}),
+        search({0: [0.8, 0.6, 0.7], 1: [0.8, 0.6, 0.7]}, pruner="mine"),
+        search({0: [0.8, 0.9, 0.9]}, pruner="milder", edge_rate=0.45),
+        search({0: [0.8, 0.9, 0.9]}, distil=10.0),
+    ]
+    last, distilled = score_boards(runs, [])
+    assert last.cells == [
+        ["sparsity (%)", "", "75.0 / 99.0"],
+        ["dense", "", "70.0 ± 0.0"],
+        ["mine", "ugs", "60.0 ± 0.0"],
+        ["ugs", "ugs", "40.0 ± 14.1"],
+    ]
+    assert "distil=10" in distilled.title and distilled.cells[-1][0] == "ugs (distil=10)"
+    glt.report(runs[:3], out := tmp_path / "b.md", leaderboard=True, graph_sparsity=0.5)
+    assert re.findall(r"\| (\w+) .*\*\*(.*±.*)\*\*", out.read_text()) == [("ugs", "60.0 ± 0.0")]

@@ -129,7 +129,7 @@ def test_controls_change_one_ingredient_each(monkeypatch):
     from glt.training.trial import Trial
 
     calls, train = [], Trial.train
-    monkeypatch.setattr(Trial, "train", lambda *args: calls.append(args[1:]) or train(*args))
+    monkeypatch.setattr(Trial, "train", lambda *a, **k: calls.append(a[1:]) or train(*a, **k))
     run = search(rounds=1, edge_rate=0.5, controls=True)
     assert list(run.controls.control) == [
         "fresh-init",
@@ -137,8 +137,9 @@ def test_controls_change_one_ingredient_each(monkeypatch):
         "random-weights",
         "no-edges",
         "narrow",
+        "self-trained",
     ]
-    (ticket,), (same, fresh), (other_edges, _), (other_weights, _), (no_edges, _) = calls[1:-1]
+    (ticket,), (same, fresh), (other_edges, _), (other_weights, _), (no_edges, _) = calls[1:-2]
     assert same.covers(ticket) and ticket.covers(same)
     assert other_edges.edges.sum() == ticket.edges.sum() > no_edges.edges.sum() == 0
     assert not torch.equal(other_edges.edges, ticket.edges)

@@ -41,7 +41,8 @@ class Tally:
 
     def update(self) -> None:
         for seed, keys in self._missing.items():
-            self._missing[seed] = [key for key in keys if key not in self._folder]
+            required = keys and self._folder.required_keys(seed, self.cell.config)
+            self._missing[seed] = [k for k in keys if k in required and k not in self._folder]
 
     @property
     def done(self) -> int:
