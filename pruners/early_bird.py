@@ -8,6 +8,9 @@ retrained from the initial weights.
 from collections import deque
 
 import torch
+from torch import Tensor
+
+import glt
 from glt.pruners.joint import (
     EdgeDescent,
     Joint,
@@ -19,9 +22,6 @@ from glt.pruners.joint import (
 )
 from glt.pruners.masks import joined, top
 from glt.pruners.options import amount, whole
-from torch import Tensor
-
-import glt
 
 
 class EarlyBird(Joint):
@@ -59,7 +59,9 @@ class _Watch:
         return is_steady
 
     def _is_steady(self, masks: list[Tensor]) -> bool:
-        moved = [[int((a != b).sum()) for a, b in zip(masks, old, strict=True)] for old in self.earlier]
+        moved = [
+            [int((a != b).sum()) for a, b in zip(masks, old, strict=True)] for old in self.earlier
+        ]
         distance = torch.tensor(moved).amax(dim=0)
         self.first = self.first.where(self.first > 0, distance)
         # The mean is NaN while no mask has moved at all.

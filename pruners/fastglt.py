@@ -9,6 +9,9 @@ validation; the authors train for 400 `search_epochs`.
 import math
 
 import torch
+from torch import Tensor
+
+import glt
 from glt.pruners.joint import (
     EdgeDescent,
     Joint,
@@ -20,9 +23,6 @@ from glt.pruners.joint import (
 )
 from glt.pruners.masks import top
 from glt.pruners.options import amount, whole
-from torch import Tensor
-
-import glt
 
 EDGES = ""  # among the names of the weights
 EDGE_PENALTY = 1e-4

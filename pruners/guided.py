@@ -1,26 +1,41 @@
 """Guided pruning: a teacher labels every node, so every edge and weight gets a signal.
 
 With few labels, most edges get no gradient from the training loss, and UGS ranks them by noise.
-Where the outputs are not one graph's classes, the teacher is the dense model's own output.
+With many, or where the outputs are not one graph's classes, the dense model's own output teaches.
 """
 
 import math
 from collections.abc import Callable
-from functools import partial
+from typing import NamedTuple
 
 import torch
-from glt.pruners.teacher import sampled, standardised, teach
+from scipy.stats import rankdata
 from torch import Tensor
 
 import glt
+from glt.pruners.dspar import DSpar
+from glt.pruners.student import survivors
+from glt.pruners.teacher import sampled, standardised, teach
 
 DOUBTED_SHARE, DOUBTED_WEIGHT = 1.5, 0.2
 GROUPS = 3
-USUAL_LR = 0.01
+FEW_LABELS, TRIAL_SPARSITY = 0.2, 0.8  # shares of the nodes, and of the edges
 FEW_WEIGHTS, LONGER, LESS_DECAY = 0.05, 2.5, 0.1
 CLEARLY_BETTER = 0.01
 
 Gradient = Callable[[Tensor], Tensor]
+
+
+class Ranking(NamedTuple):
+    by_labels: bool  # the teacher's; or else by the dense model's outputs
+    with_degrees: bool = False
+
+
+def _relies_on_a_teacher(state: glt.State) -> bool:
+    """With few labels it knows more than the dense model. A sampled graph can afford no trials."""
+    if not state.classifies_nodes:
+        return False
+    return state.sampled or bool(state.labels.train_mask.float().mean() < FEW_LABELS)
 
 
 def _targets(state: glt.State) -> Tensor:
@@ -48,11 +63,32 @@ class GuidedEdges(glt.EdgePruner):
         self.steps, self.anchor = steps, anchor
 
     def select(self, state: glt.State, count: int) -> Tensor:
+        ranking = state.dense.once(("guided ranking", self.steps, self.anchor), self._best_ranking)
+        score = self._score(state, count, ranking.by_labels)
+        return _lowest(state, score, count, ranking.with_degrees)
+
+    def _best_ranking(self, dense: glt.State) -> Ranking:
+        """With many labels, each ranking gets one trial, and validation chooses."""
+        if not dense.classifies_nodes:
+            return Ranking(by_labels=False)
+        if _relies_on_a_teacher(dense):
+            return Ranking(_labels_guide_edges(dense))
+        count, val_scores = int(TRIAL_SPARSITY * dense.num_edges), {}
+        for by_labels in (False, True) if dense.labels.y.max() > 1 else (False,):
+            score = self._score(dense, count, by_labels)
+            for with_degrees in (False, True):
+                gone = _lowest(dense, score, count, with_degrees)
+                keep = dense.edge_mask.index_fill(0, gone, False)
+                outputs = dense.predict(dense.train(keep=keep), keep=keep)
+                val_scores[Ranking(by_labels, with_degrees)] = dense.val_score(outputs)
+        return max(val_scores, key=lambda ranking: dense.sign * val_scores[ranking])
+
+    def _score(self, state: glt.State, count: int, by_labels: bool) -> Tensor:
         # While most edges remain there is slack, and a few steps are enough.
         sparsity = 1 - (state.num_edges - count) / state.dense.num_edges
         # Sampled batches already leave most edges out, and more steps validate no better there.
         steps = 1 if state.sampled else math.ceil(self.steps * max(sparsity, 0.25))
-        if state.classifies_nodes and state.dense.once("labels guide edges", _labels_guide_edges):
+        if by_labels:
             gradient_at, score = _by_the_teachers_labels(state, self.anchor * steps)
         else:
             gradient_at, score = _by_the_dense_outputs(state)
@@ -60,7 +96,14 @@ class GuidedEdges(glt.EdgePruner):
         for _ in range(steps - 1):
             doubted = glt.lowest(score, doubts, state.generator)
             score -= gradient_at(torch.ones(len(score)).index_fill_(0, doubted, DOUBTED_WEIGHT))
-        return glt.lowest(score, count, state.generator)
+        return score
+
+
+def _lowest(state: glt.State, score: Tensor, count: int, with_degrees: bool) -> Tensor:
+    """A gradient weighs one edge at a time. DSpar's draw also keeps what a node's degree tells."""
+    if with_degrees:
+        score = torch.from_numpy(rankdata(score.numpy()) + rankdata(DSpar().score(state).numpy()))
+    return glt.lowest(score, count, state.generator)
 
 
 def _labels_guide_edges(dense: glt.State) -> bool:
@@ -117,8 +160,11 @@ class GuidedWeights(glt.WeightPruner):
         self.epochs, self.lr, self.decay = student_epochs, student_lr, student_decay
 
     def score(self, state: glt.State) -> dict[str, Tensor]:
+        if not _relies_on_a_teacher(state):
+            alive = survivors(state, _distance(state), round(self.epochs * LONGER))
+            return {name: mask.float() for name, mask in alive.items()}
         # Few weights are quick to tune, and the choice among them matters most.
-        few = state.classifies_nodes and state.weights_left < FEW_WEIGHTS * state.dense.weights_left
+        few = state.weights_left < FEW_WEIGHTS * state.dense.weights_left
         student = self._student(state.with_masks(state.next_edge_mask) if few else state, few)
         scores = {}
         for name, weight in state.weights.items():
@@ -133,18 +179,14 @@ class GuidedWeights(glt.WeightPruner):
         return scores
 
     def _student(self, state: glt.State, few: bool) -> dict[str, Tensor]:
-        train = partial(
-            state.train,
+        return state.train(
+            sampled(_targets(state), state),
+            lr=state.lr if state.sampled else self.lr,
             start=state.weights,
             epochs=round(self.epochs * LONGER) if few else self.epochs,
             weight_decay=self.decay * LESS_DECAY if few else self.decay,
             validate=False,
         )
-        if state.classifies_nodes:
-            return train(sampled(_targets(state), state), lr=state.lr if state.sampled else self.lr)
-        # Deep models, and steps on mini-batches, need a lower rate here too.
-        lr = state.lr if state.sampled else self.lr * state.lr / USUAL_LR
-        return train(loss=_distance(state), lr=lr)
 
 
 def _discounted(worth: Tensor) -> Tensor:

@@ -6,13 +6,13 @@ graph's classes, and leaves biases unpruned. The defaults were chosen on validat
 are 200 epochs and a `distil` of 0.1.
 """
 
-from glt.pruners.degree import Degree
-from glt.pruners.masks import largest
-from glt.pruners.options import amount, whole
 from torch import Tensor
 from torch.nn.functional import one_hot
 
 import glt
+from glt.pruners.degree import Degree
+from glt.pruners.masks import largest
+from glt.pruners.options import amount, whole
 
 
 class TeddyEdges(glt.ScorePruner):

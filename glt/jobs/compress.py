@@ -43,7 +43,6 @@ class Compression(Job):
     edge_pruner: EdgePruner
     reference: Tensors | None  # None if it has to be trained
 
-
     @property
     def knows_its_length(self) -> bool:
         return False

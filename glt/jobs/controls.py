@@ -50,7 +50,9 @@ class Controls:
         return self.trial.train(self.trial.dense, targets=targets, distillation=None)
 
 
-def _without_an_ingredient(trial: Trial, masks: Masks, round_: int) -> Iterator[tuple[str, Outcome]]:
+def _without_an_ingredient(
+    trial: Trial, masks: Masks, round_: int
+) -> Iterator[tuple[str, Outcome]]:
     generator = generator_for(trial.seed, round_, "controls")
 
     def shuffled(mask: Tensor) -> Tensor:

@@ -50,7 +50,10 @@ def rows_at(series: Series, target: Target | None) -> list[Row]:
     reached = spread_of(series.rounds[-1], target.column).mean
     if target.sparsity - reached > min(0.01, (1 - reached) / 10):
         return []
-    return min(series.rounds[::-1], key=lambda rows: abs(spread_of(rows, target.column).mean - target.sparsity))
+    return min(
+        series.rounds[::-1],
+        key=lambda rows: abs(spread_of(rows, target.column).mean - target.sparsity),
+    )
 
 
 def _tickets(panel: Panel, baseline: str | None) -> ReportTable:

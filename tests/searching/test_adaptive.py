@@ -62,7 +62,9 @@ def test_it_resumes_and_extends_and_then_has_no_more_to_do(run, tmp_path, monkey
 def test_reports_give_the_winners_and_not_the_steps_that_failed(run):
     sparsity = sum(run.winner(seed)["weight_sparsity"] for seed in (0, 1)) / 2
     tickets, scores = glt.report(run).split("scores at the last round")
-    assert all(f"{100 * sparsity:.2f}" in text and "(adaptive)" in text for text in (tickets, scores))
+    assert all(
+        f"{100 * sparsity:.2f}" in text and "(adaptive)" in text for text in (tickets, scores)
+    )
     assert f"{100 * sparsity:.1f} (" in glt.report(run, leaderboard=True)
 
 

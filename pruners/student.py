@@ -1,0 +1,35 @@
+"""The weights of `guided` where labels are many: a student loses them one by one as it learns."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+import glt
+from glt.pruners.masks import Tensors, largest
+
+MEMORY = 0.9
+
+
+def survivors(state: glt.State, loss: Callable[..., Tensor], epochs: int) -> Tensors:
+    """Masks of the `state.weights_left` that remain. The others make up for each that goes.
+
+    A norm undoes the scale of the layer before it, so sizes alone cannot be compared across layers.
+    A weight's worth is its size times the root of its gradient's usual size.
+    """
+    alive = dict(state.weight_masks)
+    spare = sum(int(mask.sum()) for mask in alive.values()) - state.weights_left
+    squares = {name: torch.zeros(mask.shape) for name, mask in alive.items()}
+
+    def prune(step: glt.TrainingStep) -> None:
+        worth = {}
+        for name, square in squares.items():
+            square.mul_(MEMORY).add_(step.gradients[name].square())
+            worth[name] = (step.weights[name].abs() * square.sqrt().sqrt()).where(alive[name], -1)
+        to_go = (1 - step.epoch / epochs) ** 3  # as Zhu and Gupta's
+        alive.update(largest(worth, state.weights_left + round(spare * to_go)))
+        for name, mask in alive.items():
+            step.weights[name] *= mask
+
+    state.train(loss=loss, start=state.weights, epochs=epochs, validate=False, on_step=prune)
+    return alive
