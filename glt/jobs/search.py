@@ -96,7 +96,7 @@ class SeedSearch:
         row["val_error"] = self.val_error(predictions) if round_ else 0.0
         row["seconds"] = round(clock() - began, 4)
         if self.pruning.adaptive:
-            row["kept"] = round_ == 0 or self._with_dense_round.matches(row)
+            row["kept"] = round_ == 0 or bool(self._with_dense_round.matches(row))
             info["is_last"] = (self.schedule.after(row) if round_ else self.schedule).is_over
         self.done(f"round {round_}, val {val_score:.4g}, test {test_score:.4g}")
         return round_record(info, scored, state, masks.edges)

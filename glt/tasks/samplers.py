@@ -94,7 +94,7 @@ class Sampler(ABC):
         return self.everything(shuffle=True)
 
     def distilled_beside(self, batch: Batch, of_pairs: bool) -> Batch:
-        """The rows on which a step imitates the dense model, while it learns this batch's labels."""
+        """The rows on which a step imitates the dense model, beside this batch's labels."""
         return batch
 
     def imitation_batches(self) -> Iterator[Batch]:

@@ -171,7 +171,7 @@ class Trial:
         return torch.ones(graph.pairing.num_edges, dtype=torch.bool).index_fill(0, pruned, False)
 
     def train(self, masks: Masks, start: Tensors | None = None, **changes: Any) -> Outcome:
-        """Train a ticket afresh, and score its best validation epoch. `changes` are the recipe's."""
+        """Train a ticket afresh, with any `changes` to the recipe, and score its best epoch."""
         recipe = replace(self.scoring_recipe(masks.edges), **changes)
         state, val_score = self.engine.fit(start or self.initial, masks, recipe)
         val, test = self.predict(state, masks.edges, "val_mask", "test_mask")
