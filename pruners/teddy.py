@@ -1,9 +1,9 @@
 """Seo, Yun and Yang, "TEDDY: Trimming Edges with Degree-based Discrimination Strategy", ICLR 2024.
 
 The authors report the score of the distilled training itself. Ours takes only its mask, and
-retrains the ticket on the labels, like every other. It distils only where the outputs are one
-graph's classes, and leaves biases unpruned. The defaults were chosen on validation; the authors'
-are 200 epochs and a `distil` of 0.1.
+retrains the ticket like every other, so a search with `--distil` comes nearest to their figures.
+The pruner itself distils only where the outputs are one graph's classes, and leaves biases
+unpruned. The defaults were chosen on validation; the authors' are 200 epochs and a `distil` of 0.1.
 """
 
 from torch import Tensor

@@ -26,7 +26,7 @@ TAKE_INPUT = ("peptides_graphs", "pyg_examples", "stock_sampled")
 ALWAYS_TINY = ("braess_ring",)
 NEED_REAL_GRAPHS = (
     *("evaluate_results", "models", "peptides_rewiring_time", "rewiring_scale", "rewiring_speed"),
-    *("smoothing", "task_results", "ticket_results", "typed_results"),
+    *("smoothing", "strong_tickets", "task_results", "ticket_results", "typed_results"),
 )
 EXAMPLE = """
 import torch

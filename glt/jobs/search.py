@@ -84,9 +84,6 @@ class SeedSearch:
     def prune_and_train(self, round_: int, prune: Callable[[], Masks]) -> Record:
         began, trial = clock(), self.trial
         masks = prune()
-        if following := self._stored(round_ + 1):
-            fits = self.pruners.regrows or self.pruning.adaptive or masks.covers(following[0])
-            _check_rebuilt(round_key(self.seed, round_), fits)
         val_score, test_score, predictions, state = trial.train(masks)
         if round_ == 0:
             self._dense_predictions = predictions
@@ -97,7 +94,15 @@ class SeedSearch:
         row["seconds"] = round(clock() - began, 4)
         if self.pruning.adaptive:
             row["kept"] = round_ == 0 or bool(self._with_dense_round.matches(row))
-            info["is_last"] = (self.schedule.after(row) if round_ else self.schedule).is_over
+        schedule = self.schedule.after(row) if round_ else self.schedule
+        info |= {"is_last": True} if schedule.is_over else {}
+        if following := self._stored(round_ + 1):
+            later, is_nested = following[0], row.get("kept", True) and not self.pruners.regrows
+            sizes = None if schedule.is_over else schedule.goal(round_ + 1)
+            fits = sizes == (later.num_edges, later.num_weights)
+            _check_rebuilt(
+                round_key(self.seed, round_), fits and (masks.covers(later) or not is_nested)
+            )
         self.done(f"round {round_}, val {val_score:.4g}, test {test_score:.4g}")
         return round_record(info, scored, state, masks.edges)
 

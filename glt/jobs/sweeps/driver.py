@@ -18,6 +18,7 @@ from glt.jobs.sweeps.grid import PLUG_INS
 from glt.jobs.sweeps.local import run_locally
 from glt.jobs.sweeps.unit import Unit, cached_dataset, run_unit
 from glt.reports.groups import group_by
+from glt.runs.config import RunConfig
 from glt.runs.config_file import read_config
 from glt.runs.folder import Folder, open_store
 from glt.runs.run import Run
@@ -32,9 +33,9 @@ POLL_SECONDS = 1.0
 class Tally:
     """Counts the records that a cell has."""
 
-    def __init__(self, cell: Cell) -> None:
+    def __init__(self, cell: Cell, stored: RunConfig) -> None:
         self.cell = cell
-        self._folder = Folder(cell.path, cell.config)
+        self._folder = Folder(cell.path, stored)
         self._missing = {seed: cell.config.required_keys(seed) for seed in cell.config.seeds}
         self.total = sum(map(len, self._missing.values()))
         self.update()
@@ -95,7 +96,7 @@ def _open_cells(file: Path, out: Path, failures: list[Failure]) -> tuple[list[Ta
         try:
             store = open_store(cell.path, cell.config, dataset, in_sweep=True)
             store.write_tables()
-            tallies.append(Tally(cell))
+            tallies.append(Tally(cell, store.config))
             seeds = [seed for seed in cell.config.seeds if store.has_work(seed, cell.config)]
             units += _units(cell, seeds)
         except GltError as error:
