@@ -2,7 +2,7 @@
 Networks", AAAI 2025.
 
 Ours validates only before each swap, leaves out the two losses that spread the edge values, and
-cuts straight to the round's sparsity, with no warm-up of the cut. The defaults were chosen on
+cuts straight to the round's sparsity, as their command for Cora does. The defaults were chosen on
 validation; the authors train for 400 `search_epochs`.
 """
 
