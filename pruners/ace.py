@@ -9,12 +9,12 @@ the best and the worst as they are, with no resampling when two swaps are alike.
 import math
 
 import torch
-from torch import Tensor
-
-import glt
 from glt.pruners.joint import Joint, JointEdges, JointWeights, Scores, prunes_edges
 from glt.pruners.masks import joined, split, top
 from glt.pruners.options import amount, whole
+from torch import Tensor
+
+import glt
 
 Pair = tuple[Tensor, Tensor]  # for all edges, and for all weights laid end to end
 

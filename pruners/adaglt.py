@@ -7,11 +7,11 @@ wide and ours 32, and ours has one score for both directions.
 """
 
 import torch
+from glt.pruners.joint import Joint, JointEdges, JointWeights, Scores, prunes_edges, prunes_weights
+from glt.pruners.options import amount, whole
 from torch import Tensor
 
 import glt
-from glt.pruners.joint import Joint, JointEdges, JointWeights, Scores, prunes_edges, prunes_weights
-from glt.pruners.options import amount, whole
 
 SCORER_WIDTH = 32
 SPREAD = 0.1  # of the edge scores, which is also the width of their soft step

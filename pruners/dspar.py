@@ -5,10 +5,10 @@ The authors draw with replacement, and reweight what they drew. A ticket is a pl
 ours draws without replacement, once a seed, and reweights nothing.
 """
 
+from glt.pruners.pairs import drawn_by
 from torch import Tensor
 
 import glt
-from glt.pruners.pairs import drawn_by
 
 
 def chances(state: glt.State) -> Tensor:

@@ -8,9 +8,6 @@ retrained from the initial weights.
 from collections import deque
 
 import torch
-from torch import Tensor
-
-import glt
 from glt.pruners.joint import (
     EdgeDescent,
     Joint,
@@ -22,6 +19,9 @@ from glt.pruners.joint import (
 )
 from glt.pruners.masks import joined, top
 from glt.pruners.options import amount, whole
+from torch import Tensor
+
+import glt
 
 
 class EarlyBird(Joint):

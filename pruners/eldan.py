@@ -1,6 +1,7 @@
 """EldanDelete (Jamadandi, Rubio-Madrigal and Burkholz, NeurIPS 2024)."""
 
 from glt.pruners.spectral import SpectralPruner
+
 from glt.spectral import scores
 from glt.spectral.arrays import Floats
 from glt.spectral.deep import EdgeSpectra

@@ -9,9 +9,6 @@ validation; the authors train for 400 `search_epochs`.
 import math
 
 import torch
-from torch import Tensor
-
-import glt
 from glt.pruners.joint import (
     EdgeDescent,
     Joint,
@@ -23,6 +20,9 @@ from glt.pruners.joint import (
 )
 from glt.pruners.masks import top
 from glt.pruners.options import amount, whole
+from torch import Tensor
+
+import glt
 
 EDGES = ""  # among the names of the weights
 EDGE_PENALTY = 1e-4

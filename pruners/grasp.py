@@ -3,10 +3,10 @@ ICLR 2020. The scores are taken once, on one batch, and without the authors' tem
 """
 
 import torch
+from glt.pruners.snip import weights_times_gradients
 from torch import Tensor
 
 import glt
-from glt.pruners.snip import weights_times_gradients
 
 
 @torch.enable_grad()

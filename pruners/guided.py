@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
+from glt.pruners.dspar import DSpar
+from glt.pruners.student import survivors
+from glt.pruners.teacher import sampled, standardised, teach
 from scipy.stats import rankdata
 from torch import Tensor
 
 import glt
-from glt.pruners.dspar import DSpar
-from glt.pruners.student import survivors
-from glt.pruners.teacher import sampled, standardised, teach
 
 DOUBTED_SHARE, DOUBTED_WEIGHT = 1.5, 0.2
 GROUPS = 3

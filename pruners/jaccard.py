@@ -4,10 +4,10 @@
 
 import numpy as np
 import torch
+from glt.pruners.pairs import adjacency
 from torch import Tensor
 
 import glt
-from glt.pruners.pairs import adjacency
 
 AT_ONCE = 2**23  # neighbours that are compared
 

@@ -1,8 +1,8 @@
 """ProxyDelete (Jamadandi, Rubio-Madrigal and Burkholz, NeurIPS 2024)."""
 
 import numpy as np
-
 from glt.pruners.spectral import SpectralPruner
+
 from glt.spectral import scores
 from glt.spectral.arrays import Floats
 from glt.spectral.deep import EdgeSpectra

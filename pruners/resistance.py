@@ -7,13 +7,13 @@ draws without replacement, once a seed, and does not reweight what it drew.
 import numpy as np
 import scipy.sparse as sp
 import torch
+from glt.pruners.options import whole
+from glt.pruners.pairs import adjacency, distinct_pairs, drawn_by
 from scipy.sparse.csgraph import laplacian
 from scipy.sparse.linalg import cg
 from torch import Tensor
 
 import glt
-from glt.pruners.options import whole
-from glt.pruners.pairs import adjacency, distinct_pairs, drawn_by
 
 ACCURACY, MOST_ITERATIONS = 1e-3, 1000
 

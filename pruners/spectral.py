@@ -3,10 +3,10 @@
 from abc import abstractmethod
 
 import torch
+from glt.pruners.pairs import distinct_pairs
 from torch import Tensor
 
 import glt
-from glt.pruners.pairs import distinct_pairs
 from glt.spectral.arrays import Floats
 from glt.spectral.deep import EdgeSpectra, prune
 from glt.spectral.options import check_count

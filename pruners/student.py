@@ -3,10 +3,10 @@
 from collections.abc import Callable
 
 import torch
+from glt.pruners.masks import Tensors, largest
 from torch import Tensor
 
 import glt
-from glt.pruners.masks import Tensors, largest
 
 MEMORY = 0.9
 

@@ -6,12 +6,12 @@ input of ones lies on a small part of the graph. Biases and norms stay as they a
 """
 
 import torch
-from torch import Tensor
-
-import glt
 from glt.pruners.masks import largest
 from glt.pruners.options import whole
 from glt.pruners.snip import weights_times_gradients
+from torch import Tensor
+
+import glt
 
 
 class SynFlow(glt.WeightPruner):

@@ -6,13 +6,13 @@ The pruner itself distils only where the outputs are one graph's classes, and le
 unpruned. The defaults were chosen on validation; the authors' are 200 epochs and a `distil` of 0.1.
 """
 
+from glt.pruners.degree import Degree
+from glt.pruners.masks import largest
+from glt.pruners.options import amount, whole
 from torch import Tensor
 from torch.nn.functional import one_hot
 
 import glt
-from glt.pruners.degree import Degree
-from glt.pruners.masks import largest
-from glt.pruners.options import amount, whole
 
 
 class TeddyEdges(glt.ScorePruner):

@@ -63,10 +63,10 @@ def batch_norm(x: Any, mean: Any, variance: Any, **how: Any) -> Tensor | None:
     with torch._C.DisableTorchFunction():
         if not (fits_kernels(weight) and weight.shape == x.shape[1:]):
             return None
-        running = (NONE, NONE) if mean is None else (array(mean), array(variance))
+        mean, variance = (NONE, NONE) if mean is None else (array(mean), array(variance))
+        momentum, eps = float(how["momentum"]), float(how["eps"])
         with torch_threads():
-            numbers = float(how["momentum"]), float(how["eps"])
-            scaling = kernels.moments(array(x), *running, of_batch, *numbers)
+            scaling = kernels.moments(array(x), mean, variance, of_batch, momentum, eps)
     return Activated(x, weight, bias, Steps(scaling, of_batch))
 
 

@@ -7,6 +7,12 @@ import networkx as nx
 import pytest
 import torch
 import torch.nn.functional as F
+from glt.pruners import dspar, jaccard, neighbours, resistance
+from glt.pruners.early_bird import EarlyBirdWeights
+from glt.pruners.grasp import Grasp
+from glt.pruners.pairs import drawn_by
+from glt.pruners.snip import Snip
+from glt.pruners.synflow import SynFlow
 from support.graphs import same_tickets, small_graph
 from support.plugin import JOINT
 from support.small_graphs import small_graphs
@@ -17,12 +23,6 @@ from torch_geometric.utils import to_dense_adj
 
 import glt
 from glt.jobs.search_plan import plan_search
-from glt.pruners import dspar, jaccard, neighbours, resistance
-from glt.pruners.early_bird import EarlyBirdWeights
-from glt.pruners.grasp import Grasp
-from glt.pruners.pairs import drawn_by
-from glt.pruners.snip import Snip
-from glt.pruners.synflow import SynFlow
 from glt.pruning.state import Goal, RoundStart, State
 
 ROOT = Path(__file__).parents[2]

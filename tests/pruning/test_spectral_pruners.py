@@ -4,11 +4,11 @@ import networkx as nx
 import numpy as np
 import pytest
 import torch
+from glt.pruners.eldan import EldanDelete
+from glt.pruners.proxy import ProxyDelete
 from support.spectral import SHAPES, dense_eigenpair, dense_gap, edges_of, flipped, random_graph
 
 import glt
-from glt.pruners.eldan import EldanDelete
-from glt.pruners.proxy import ProxyDelete
 from glt.spectral.arrays import as_pairs
 from glt.spectral.deep import edge_spectra
 

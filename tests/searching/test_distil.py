@@ -3,6 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from glt.pruners.teacher import teach
 from support.graphs import small_graph
 from support.small_graphs import small_graphs
 from support.typed_graphs import films
@@ -10,7 +11,6 @@ from torch.testing import assert_close
 from torch_geometric.nn import GCN
 
 import glt
-from glt.pruners.teacher import teach
 
 PLAIN = {"pruner": "degree", "weight_pruner": "magnitude", "rounds": 1, "progress": False}
 QUICK = PLAIN | {"epochs": 6, "hidden": 16, "dropout": 0.0}

@@ -1,5 +1,7 @@
 """Readings of an edge table that would give a wrong graph in silence, and are asked about."""
 
+from itertools import islice
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -105,8 +107,9 @@ def _counts_the_rest(numbers: list[int], rest: NDArray[np.int64]) -> bool:
 
 def stray_words(ids: list[str], pairs: NDArray[np.int64]) -> list[int]:
     """The ids such as NA and Total among numbers."""
-    words = [n for n, text in enumerate(ids) if not (text.isdecimal() or NUMBER.fullmatch(text))]
-    if len(ids) <= 3 or len(words) > max(1, len(ids) // 20):
+    found = (n for n, text in enumerate(ids) if not (text.isdecimal() or NUMBER.fullmatch(text)))
+    most = max(1, len(ids) // 20)
+    if len(ids) <= 3 or len(words := list(islice(found, most + 1))) > most:
         return []
     mentions = np.bincount(pairs.ravel())
     return [node for node in words if is_missing(ids[node]) or mentions[node] == 1]

@@ -44,7 +44,10 @@ class Column:
         if self.is_numeric:
             return codes, values
         gap = [""] * bool((codes < 0).any())  # whose code is -1
-        merged, texts = number_texts([*map(_text_of, values.tolist()), *gap])
+        given = values.tolist()
+        if (texts := [*map(_text_of, given), *gap]) == given:
+            return codes, texts
+        merged, texts = number_texts(texts)
         return merged[codes], texts
 
     @property
