@@ -1,91 +1,101 @@
-"""Run tickets/leaderboard.toml, or finish it, and write its tables and plots.
+"""Every method's test score at fixed sparsities, as tables and plots.
 
 python experiments/leaderboard.py [JOBS]
 """
 
-import os
 import sys
 
 import numpy as np
-from common import PLOTS, RUNS, machine, save_tables, sized, sweep, table
+from common import PLOTS, save_tables, sized, table
+from ticket_cells import DISTIL, GUIDED, SPARSITIES, fixed, runs_of
 
 import glt
 from glt.reports.formats import as_markdown
-from glt.reports.leaderboard import leaderboards
+from glt.reports.score_board import score_boards
+from glt.reports.search_tables import Target
 
-DATASETS = sized(["Cora", "CiteSeer", "PubMed"], ["demo"])
-HEADER = ["", *(f"{data}, {axis}" for axis in ("edges", "weights") for data in DATASETS)]
+CITATIONS = sized(["Cora", "CiteSeer", "PubMed"], ["Cora"])
+RIVALS = sized(["ugs", "teddy", "fastglt", "ace", "adaglt", "early-bird"], ["ugs"])
+OF_EDGES = ["proxy", "eldan", "degree", "dspar", "resistance", "jaccard", "neighbours", "random"]
+OF_WEIGHTS = ["snip", "grasp", "synflow", "magnitude", "random"]
+LEADERS = sized([GUIDED, ("teddy", "teddy"), ("dspar", "magnitude")], [GUIDED])
+METHODS = [*LEADERS, *((name, name) for name in RIVALS)]
+METHODS += sized([("degree", "magnitude"), ("random", "random")], [])
+METHODS = list(dict.fromkeys(METHODS))
+
+
+def cited(name, sparsities, distil, pruners, rounds):
+    return fixed(name, sparsities, distil, pruners, rounds, patience=40)
+
+
+def both(distil, pruners):
+    """Each round on a citation graph removes 10% of the edges, and 30% of the weights."""
+    cells = [cited(name, (0.65, 0.97), distil, pruners, 10) for name in CITATIONS]
+    cells += [fixed(name, at, distil, pruners) for name, at in sized(SPARSITIES, {}).items()]
+    return cells + sized([fixed("Minesweeper", (0.1, 0.75), 0, pruners, 1)] * (not distil), [])
+
+
+BOTH = [cell for pruners in METHODS for cell in both(0, pruners)]
+BOTH += [cell for pruners in LEADERS for cell in both(DISTIL, pruners)]
+EDGES = [
+    cited(name, (0.47, None), 0, (pruner, "none"), 6)
+    for pruner in sized(["guided", *RIVALS, *OF_EDGES], RIVALS)
+    for name in CITATIONS
+]
+WEIGHTS = [
+    cited(name, (None, 0.992), 0, ("none", pruner), 4)
+    for pruner in sized(["guided", *RIVALS, *OF_WEIGHTS], RIVALS)
+    for name in CITATIONS
+]
 # For the edges and the weights. From the table of ACE-GLT (Wang et al. 2023), and for the last two
 # from the commands in their repositories.
 PUBLISHED = {
-    "ugs": [("none", 32, 12), (67, 36, 96)],
-    "early-bird": [("none", 14, 14), (59, 49, 89)],
+    "ugs": [(None, 32, 12), (67, 36, 96)],
+    "early-bird": [(None, 14, 14), (59, 49, 89)],
     "ace": [(10, 40, 23), (90, 84, 97)],
     "adaglt": [(27, 43, 27), (93, 97, 97)],
-    "fastglt": [(35, "not given", 40), (93, 95, 99)],
+    "fastglt": [(35, None, 40), (93, 95, 99)],
 }
-PUBLISHED = sized(PUBLISHED, {"ugs": [own[:1] for own in PUBLISHED["ugs"]]})
 
 
-def beside_published(boards):
-    rows = []
-    for name, figures in PUBLISHED.items():
-        rows.append([name])
-        for board, key, quoted in zip(
-            boards, [(name, "none"), ("none", name)], figures, strict=False
-        ):
-            entries = {own.panel.config["dataset"]: own for own in board.methods[key].values()}
-            for data, theirs in zip(DATASETS, quoted, strict=True):
-                rows[-1].append(f"{100 * entries[data].mean(board.axes[0]):.0f} ({theirs})")
-    return table(
-        "### Beside the published figures\n\nOur highest matching sparsity (%); in brackets, the "
-        "quoted one.",
-        HEADER,
-        rows,
-    )
-
-
-def at_published(runs):
-    searches = {
-        (run.config["dataset"], run.config["pruner"], run.config["weight_pruner"]): run
-        for run in runs
-    }
-
+def at_published(edges, weights):
     def change(run, axis, sparsity):
-        if isinstance(sparsity, str):
+        if sparsity is None:
             return ""
         curve = 100 * run.results.groupby("round")[[axis, "test_score"]].mean()
-        return f"{np.interp(sparsity, curve[axis], curve.test_score) - curve.test_score[0]:+.1f}"
+        score = np.interp(sparsity, curve[axis], curve.test_score)
+        return f"{score - curve.test_score[0]:+.1f} at {sparsity}"
 
     rows = []
-    for name, (edges, weights) in PUBLISHED.items():
+    for name in (name for name in PUBLISHED if name in RIVALS):
         rows.append([name])
-        for data, quoted in zip(DATASETS, edges, strict=True):
-            rows[-1].append(change(searches[data, name, "none"], "graph_sparsity", quoted))
-        for data, quoted in zip(DATASETS, weights, strict=True):
-            rows[-1].append(change(searches[data, "none", name], "weight_sparsity", quoted))
+        for runs, key, axis, quoted in (
+            (edges, "pruner", "graph_sparsity", PUBLISHED[name][0]),
+            (weights, "weight_pruner", "weight_sparsity", PUBLISHED[name][1]),
+        ):
+            own = (run for run in runs if run.config[key] == name)
+            rows[-1] += [change(run, axis, at) for run, at in zip(own, quoted, strict=False)]
     return table(
-        "Our test accuracy at the quoted sparsity, less the dense model's, in points; interpolated "
-        "between rounds.",
-        HEADER,
+        "### At the published sparsities\n\nOur test accuracy less the dense model's, in points, at "
+        "the sparsity (%) that is quoted to match it; interpolated between rounds.",
+        ["", *(f"{data}, {axis}" for axis in ("edges", "weights") for data in CITATIONS)],
         rows,
     )
 
 
 def main(jobs):
-    os.environ["THP_MEM_ALLOC_ENABLE"] = "1"  # the workers' large tensors cost fewer page faults
-    few = ["ugs", "none"]
-    runs = sweep("tickets/leaderboard", RUNS / "leaderboard", jobs, pruner=few, weight_pruner=few)
-    boards = leaderboards(runs)
-    about = f"Each search had one core ({machine()}), and the machine was shared.\n"
-    published = beside_published(boards), at_published(runs)
-    save_tables("leaderboard", about, as_markdown(boards), *published)
-    for board, name in zip(boards, ("edges", "weights", "both"), strict=True):
-        own = [run for panel in board.panels for series in panel.series for run in series.runs]
-        panels = ["graph"] * (name != "weights") + ["weight"] * (name != "edges")
-        glt.plot(own, PLOTS / f"leaderboard_{name}.png", panels=panels)
-    cora = [run for run in own if run.config["dataset"] == DATASETS[0]]
-    glt.plot(cora, PLOTS / "tickets_cora.png", panels=panels, limits={"score": (55, 85)})
+    joint, edges, weights = (runs_of(cells, jobs) for cells in (BOTH, EDGES, WEIGHTS))
+    citations = [run for run in joint if run.config["model"] == "gcn"]
+    on_the_way = [Target("graph_sparsity", share) for share in sized((0.19, 0.41), ())]
+    boards = score_boards(joint, []) + sized(score_boards(citations, on_the_way), [])
+    boards += score_boards(edges, on_the_way) + score_boards(weights, [])
+    save_tables("leaderboard", as_markdown(boards), at_published(edges, weights))
+    plain = [run for run in joint if not run.config["distil"]]
+    glt.plot(plain, PLOTS / "leaderboard_both.png", panels=["graph"])
+    glt.plot(edges, PLOTS / "leaderboard_edges.png", panels=["graph"])
+    glt.plot(weights, PLOTS / "leaderboard_weights.png", panels=["weight"])
+    cora = [run for run in plain if run.config["dataset"] == plain[0].config["dataset"]]
+    glt.plot(cora, PLOTS / "tickets_cora.png", panels=["graph", "weight"])
 
 
 if __name__ == "__main__":
