@@ -76,8 +76,8 @@ def at_published(edges, weights):
             own = (run for run in runs if run.config[key] == name)
             rows[-1] += [change(run, axis, at) for run, at in zip(own, quoted, strict=False)]
     return table(
-        "### At the published sparsities\n\nOur test accuracy less the dense model's, in points, at "
-        "the sparsity (%) that is quoted to match it; interpolated between rounds.",
+        "### At the published sparsities\n\nOur test accuracy less the dense model's, in points, "
+        "at the sparsity (%) that is quoted to match it; interpolated between rounds.",
         ["", *(f"{data}, {axis}" for axis in ("edges", "weights") for data in CITATIONS)],
         rows,
     )

@@ -5,6 +5,7 @@ With many, or where the outputs are not one graph's classes, the dense model's o
 """
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ GROUPS = 3
 FEW_LABELS, TRIAL_SPARSITY = 0.2, 0.8  # shares of the nodes, and of the edges
 FEW_WEIGHTS, LONGER, LESS_DECAY = 0.05, 2.5, 0.1
 CLEARLY_BETTER = 0.01
+LR, DECAY = 0.05, 5e-5
 
 Gradient = Callable[[Tensor], Tensor]
 
@@ -150,7 +152,7 @@ class GuidedWeights(glt.WeightPruner):
     stateless = trains = True
 
     def __init__(
-        self, student_epochs: int = 16, student_lr: float = 0.05, student_decay: float = 5e-5
+        self, student_epochs: int = 16, student_lr: float = LR, student_decay: float = DECAY
     ) -> None:
         whole = isinstance(student_epochs, int) and student_epochs >= 1
         if not (whole and student_lr > 0 and student_decay >= 0):
@@ -161,6 +163,9 @@ class GuidedWeights(glt.WeightPruner):
 
     def score(self, state: glt.State) -> dict[str, Tensor]:
         if not _relies_on_a_teacher(state):
+            if (self.lr, self.decay) != (LR, DECAY):
+                message = "student_lr and student_decay act only on nodes with few labels."
+                warnings.warn(f"{message} Here the student has the search's own.", stacklevel=1)
             alive = survivors(state, _distance(state), round(self.epochs * LONGER))
             return {name: mask.float() for name, mask in alive.items()}
         # Few weights are quick to tune, and the choice among them matters most.

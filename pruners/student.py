@@ -22,10 +22,12 @@ def survivors(state: glt.State, loss: Callable[..., Tensor], epochs: int) -> Ten
     squares = {name: torch.zeros(mask.shape) for name, mask in alive.items()}
 
     def prune(step: glt.TrainingStep) -> None:
-        worth = {}
         for name, square in squares.items():
             square.mul_(MEMORY).add_(step.gradients[name].square())
-            worth[name] = (step.weights[name].abs() * square.sqrt().sqrt()).where(alive[name], -1)
+        worth = {
+            name: (step.weights[name].abs() * root).where(alive[name], -1)
+            for name, root in _roots(squares).items()
+        }
         to_go = (1 - step.epoch / epochs) ** 3  # as Zhu and Gupta's
         alive.update(largest(worth, state.weights_left + round(spare * to_go)))
         for name, mask in alive.items():
@@ -33,3 +35,14 @@ def survivors(state: glt.State, loss: Callable[..., Tensor], epochs: int) -> Ten
 
     state.train(loss=loss, start=state.weights, epochs=epochs, validate=False, on_step=prune)
     return alive
+
+
+def _roots(squares: Tensors) -> Tensors:
+    """A layer with no gradient counts as an average one.
+
+    The loss never reaches a link decoder, and reaches no layer while the student still agrees.
+    """
+    roots = {name: square.sqrt().sqrt() for name, square in squares.items()}
+    known = [root[root > 0].mean() for root in roots.values() if root.any()]
+    usual = torch.stack(known).mean() if known else torch.ones(())
+    return {name: root if root.any() else usual for name, root in roots.items()}

@@ -43,9 +43,10 @@ def teach(dense: glt.State) -> Tensor:
     keep, beliefs = _first_beliefs(dense)
     smoother = _Smoother(dense)
     candidates, pupils = [smoother.best(beliefs)], []
+    epochs = min(GENERATION_EPOCHS, dense.epochs)
     for _ in range(0 if dense.sampled else GENERATIONS):
         targets = one_hot(candidates[-1].argmax(dim=1), beliefs.size(1)).float()
-        pupil = dense.train(sampled(targets, dense), keep=keep, epochs=GENERATION_EPOCHS)
+        pupil = dense.train(sampled(targets, dense), keep=keep, epochs=epochs)
         pupils.append(_beliefs(dense.predict(pupil, keep=keep)))
         candidates.append(smoother.best(sum(pupils[1:], pupils[0]) / len(pupils)))
     sharpened = max(reversed(candidates), key=smoother.quality).square_()

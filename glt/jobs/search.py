@@ -70,10 +70,11 @@ class SeedSearch:
             prune = partial(self.pruners.prune, start, *self.schedule.goal(start.round))
             masks, trained, row = self.round(start.round, prune)
             self.schedule = self.schedule.after(row)
-            if self.pruning.controls:
+            is_kept = row.get("kept", True)
+            if self.pruning.controls and is_kept:
                 key = controls_key(self.seed, start.round)
                 self.store.load_or_compute(key, partial(self.controls, controls, masks, row))
-            start = start.following(masks, trained) if row.get("kept", True) else start.again()
+            start = start.following(masks, trained) if is_kept else start.again()
 
     def round(self, round_: int, prune: Callable[[], Masks]) -> tuple[Masks, Tensors, Row]:
         """Load or compute one round, and return its masks, its trained state and its result."""

@@ -43,7 +43,8 @@ def summarise(plan: Search, run: Run, command: list[str]) -> list[str]:
         how = (
             "more rounds" if _extends(plan.config.pruning) else "a higher target, in another --out,"
         )
-        lines.append(f"{who} winner is the last round, so {how} may find a smaller ticket.")
+        what = "steps were cut short" if run.config["adaptive"] else "winner is the last round"
+        lines.append(f"{who} {what}, so {how} may find a smaller ticket.")
     lines.append(f"Tickets, results.csv and curves.png are in {run.path}")
     return [*lines, f"Next: {shlex.join(_next(plan, run, winners, go_on, command))}"]
 
@@ -211,6 +212,8 @@ def _paired_over_items(plan: Job, run: Run, winner: Row, dense: Row) -> Differen
 def _could_go_on(run: Run, winner: Row) -> bool:
     """The last round wins by more than noise, and another would remove something."""
     dense, config = run.rounds(winner["seed"])[0], run.config
+    if config["adaptive"]:
+        return not run.is_at_frontier(winner["seed"])
     confidence = max(config["confidence"], Pruning.confidence)
     removes = max(winner["edges"] * config["edge_rate"], winner["weights"] * config["weight_rate"])
     holds = matches_dense(winner, dense, config["tolerance"], confidence)

@@ -129,9 +129,10 @@ class Messages:
 
     def begin(self, batch: Batch, visit: Visit | None) -> None:
         self.visit, self.silent = visit, []
-        if visit and (self._places is None or self._places.batch.graph is not batch.graph):
+        if visit and (self._places is None or self._places.batch is not batch):
+            if self._places and self._places.batch.graph is not batch.graph:
+                self._found.clear()
             self._places = ArcPlaces(batch)
-            self._found.clear()
 
     def _before_layer(self, layer: Module, args: Any, keywords: Any) -> None:
         self._given[layer] = (*args, *keywords.values())

@@ -68,7 +68,7 @@ class State:
         self.edges_left, self.weights_left = self._goal[:2]
         self.sign = start.trial.objective.sign
         self.sampled = bool(start.trial.settings.fanout)
-        self.lr = start.trial.settings.lr
+        self.lr, self.epochs = start.trial.settings.lr, start.trial.settings.epochs
         self.classifies_nodes = start.trial.classifies_nodes
         self.generator = generator_for(start.trial.seed, start.round, viewer)
 

@@ -112,7 +112,8 @@ def draw_searches(sheet: Sheet, panel: Panel, styles: dict[str, Style], view: Vi
             for rows, mark in ((series.winners, RING), (series.taken_back, CROSS)) * few:
                 scores = [_factor(row) * row["test_score"] for row in rows]
                 places = [scale.place([row]) for row in rows]
-                ax.plot(places, scores, zorder=1.9, color=style["color"], **mark)
+                if rows:
+                    ax.plot(places, scores, zorder=1.9, color=style["color"], **mark)
     if controlled := [series for series in drawn if series.controls]:
         _draw_controls(sheet, panel, controlled, view)
 
@@ -144,8 +145,15 @@ def _draw_controls(sheet: Sheet, panel: Panel, controlled: list[Series], view: V
             scale = _frame(ax, column, panel, view, labelled=ax is axes[0])
             ax.set_title("\n".join(title), size=9, pad=3)
             for rows in group_by(series.controls, lambda row: row["control"]):
-                _curve(scale, group_by(rows, lambda row: row["round"]), styles[rows[0]["control"]])
+                _curve(scale, _along(series.rounds, rows), styles[rows[0]["control"]])
             _curve(scale, series.rounds, ticket)
+
+
+def _along(rounds: list[list[Row]], controls: list[Row]) -> list[list[Row]]:
+    """One control's rows, grouped as the tickets' are."""
+    found = {(row["seed"], row["round"]): row for row in controls}
+    keys = ([(row["seed"], row["round"]) for row in rows] for rows in rounds)
+    return [rows for each in keys if (rows := [found[key] for key in each if key in found])]
 
 
 def _frame(ax: Axes, column: str, panel: Panel, view: View, labelled: bool) -> Scale:

@@ -180,7 +180,8 @@ def _entry(panel: Panel, series: Series) -> Entry:
     rounds = group_by(rows, lambda row: row["round"])
     rounds = [of_round for of_round in rounds if len(of_round) == len(rounds[0])]
     if series.config.get("adaptive"):  # whose seeds share no round, and have judged their own
-        return Entry(panel, rounds[0], series.winners, False, _seconds(rows))
+        cut_short = not all(run.is_at_frontier(seed) for seed, run in series.finished.items())
+        return Entry(panel, rounds[0], series.winners, cut_short, _seconds(rows))
     match = [[], *_matching(series, rounds)][-1]
     return Entry(panel, rounds[0], match, match is rounds[-1], _seconds([*chain(*rounds)]))
 

@@ -58,7 +58,11 @@ def report(
         raise GltError("A leaderboard has no baseline. Leave it out.")
     else:
         found = find_runs(runs)
-        scores = score_boards(found, _targets(graph_sparsity, weight_sparsity))
+        scores = score_boards(found, targets := _targets(graph_sparsity, weight_sparsity))
+        if targets and not scores:
+            raise GltError(
+                f"No search with fixed rates reaches {targets[0]}. Name a lower one, or none."
+            )
         tables = [*scores, *leaderboards(found)]
     if path is not None:
         content = FORMATS[path.suffix.lower()](tables).encode()

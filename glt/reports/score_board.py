@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from glt.reports.groups import Panel, group_by, panels_of
+from glt.reports.groups import Panel, Series, group_by, panels_of
 from glt.reports.leaderboard import BOARDS, axes_of, headings_of, methods_of
 from glt.reports.search_tables import SAME_SPARSITY, Target, distance, rows_at
 from glt.reports.stats import spread_of, unit_of
@@ -70,7 +70,7 @@ class ScoreBoard(NamedTuple):
         return (
             f"Test {' or '.join(metrics)}, mean ± standard deviation over "
             f"{' or '.join(map(str, seeds))} seeds. The best ticket is bold. Model: "
-            f"{', '.join(models)}. {MISSING} is a search that has no round at that sparsity."
+            f"{', '.join(models)}. {MISSING} is a method with no round at that sparsity."
         )
 
     def records(self) -> list[dict[str, Any]]:
@@ -96,24 +96,32 @@ def score_boards(runs: Sequence[Run], targets: Sequence[Target]) -> list[ScoreBo
         places: list[Target | None] = [*targets] or [None]
         for target in places:
             found = (
-                {m: rows_at(series[n], target) for m, series in methods.items() if n in series}
-                for n in range(len(panels))
+                _column(panel, {m: own[n] for m, own in methods.items() if n in own}, target)
+                for n, panel in enumerate(panels)
             )
-            columns = [c for c in map(_column, panels, found) if len(c.rows) > 1]
+            columns = [column for column in found if len(column.rows) > 1]
             where = f"nearest {target}" if target else "at the last round"
             title = f"Scores {where}: {BOARDS[axes]}" + f", distil={distil or 0:g}" * bool(distil)
             boards += [ScoreBoard(title, axes, columns)] * bool(columns)
     return boards
 
 
-def _column(panel: Panel, found: dict[Method, list[Row]]) -> ScoreColumn:
-    """Of the methods that are at the sparsity that most of them are at."""
-    found = {method: rows for method, rows in found.items() if rows and rows[0]["round"]}
-    groups = (
-        {m: rows for m, rows in found.items() if distance(rows[0], each[0]) <= SAME_SPARSITY}
-        for each in found.values()
-    )
-    most = max(groups, key=len, default={})
-    seeds = {row["seed"] for rows in most.values() for row in rows}
+def _column(panel: Panel, methods: dict[Method, Series], target: Target | None) -> ScoreColumn:
+    """At the sparsity that most of the methods have a round at, on the seeds that they share."""
+
+    def at(place: Row) -> dict[Method, list[Row]]:
+        return {
+            method: rows
+            for method, series in methods.items()
+            for rows in sorted(series.rounds[1:], key=lambda rows: -distance(rows[0], place))
+            if distance(rows[0], place) <= SAME_SPARSITY
+        }
+
+    places = (rows_at(series, target) for series in methods.values())
+    most = max((at(rows[0]) for rows in places if rows and rows[0]["round"]), key=len, default={})
     dense = {r["seed"]: r for series in panel.series for r in series.results if not r["round"]}
-    return ScoreColumn(panel, {DENSE: [dense[seed] for seed in sorted(seeds)], **most})
+    seeds = set(dense).intersection(*({row["seed"] for row in rows} for rows in most.values()))
+    rows = {DENSE: [*dense.values()], **most} if seeds else {}
+    return ScoreColumn(
+        panel, {m: [r for r in own if r["seed"] in seeds] for m, own in rows.items()}
+    )

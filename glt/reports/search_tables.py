@@ -132,8 +132,9 @@ def _controls(panel: Panel, target: Target | None) -> ReportTable:
             found = [ticket for ticket in tickets.values() if ticket["seed"] in controlled]
             row = _place(series, target, found) | {"test_score": spread_of(found)}
             for control in group_by(controls, lambda row: row["control"]):
-                row[control[0]["control"]] = spread_of(control)
-                names.append(control[0]["control"])
+                if len(control) == len(found):  # or its mean would be of other seeds
+                    row[control[0]["control"]] = spread_of(control)
+                    names.append(control[0]["control"])
             rows.append(row)
     columns = [*PRUNERS, SEEDS, *SPARSITIES, score_column("test_score", "Ticket", panel)]
     columns += [score_column(name, name, panel) for name in dict.fromkeys(names)]

@@ -147,6 +147,10 @@ class Run:
         """Has this seed reached its last round? Its controls do not count."""
         return self._store.is_finished(seed, RunConfig.of(self.config | {"controls": False}))
 
+    def is_at_frontier(self, seed: int) -> bool:
+        """Did an adaptive search end because no step was left, and not for lack of rounds?"""
+        return "is_last" in self._store.info(round_key(seed, self.rounds(seed)[-1]["round"]))
+
     def conclusion(self, seed: int) -> dict[str, Any]:
         """A compression's result: its `round`, `before_ms`, `after_ms` and `unfollowed` layers."""
         return dict(self._store.info(result_key(seed)))

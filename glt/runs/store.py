@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from glt.data.dataset import Dataset
-from glt.runs.config import DATA_KEY, Row, RunConfig, needed_by, result_key, round_key
+from glt.runs.config import DATA_KEY, Row, RunConfig, controls_key, needed_by, result_key, round_key
 
 TABLES = ("results", "controls", "relations")
 
@@ -82,11 +82,15 @@ class Store:
         return {key: value for key, value in row.items() if key not in later} | later
 
     def required_keys(self, seed: int, wanted: RunConfig) -> list[str]:
-        """An adaptive search needs no rounds after the one at which it stopped."""
-        for round_ in range(wanted["rounds"] if wanted.get("adaptive") else 0):
-            if (key := round_key(seed, round_)) in self and self.info(key).get("is_last"):
-                return RunConfig.of(wanted | {"rounds": round_}).required_keys(seed)
-        return wanted.required_keys(seed)
+        """An adaptive search has no rounds after its last, and no controls of failed steps."""
+        if not wanted.get("adaptive"):
+            return wanted.required_keys(seed)
+        keys = {round_: round_key(seed, round_) for round_ in range(wanted["rounds"] + 1)}
+        infos = {round_: self.info(key) for round_, key in keys.items() if key in self}
+        last = min((r for r, info in infos.items() if info.get("is_last")), default=max(keys))
+        failed = [controls_key(seed, r) for r, i in infos.items() if not i["results"][0]["kept"]]
+        required = RunConfig.of(wanted | {"rounds": last}).required_keys(seed)
+        return [key for key in required if key not in failed]
 
     def is_finished(self, seed: int, wanted: RunConfig) -> bool:
         """Does it hold what `wanted` asks for, with no record lost from under a later one?"""

@@ -316,7 +316,8 @@ def test_checkpointed_layers_give_the_plain_ticket(pruner):
         torch.manual_seed(0)
         parts = ((GCNConv(16, 16), LayerNorm(16), ReLU(), "res+", 0.3, by_pyg) for _ in range(3))
         model = Around(*(DeepGCNLayer(*own) for own in parts), reentrant=reentrant)
-        return glt.search(graph(), model=model, pruner=pruner, **QUICK).ticket(round=1)
+        brief = {"student_epochs": 2, "steps": 4} if pruner == "guided" else {}
+        return glt.search(graph(), model=model, pruner=pruner, **QUICK, **brief).ticket(round=1)
 
     plain = ticket()
     for other in (ticket(by_pyg=True), ticket(reentrant=True), ticket(reentrant=False)):
@@ -334,7 +335,12 @@ def test_reversible_layers_score_their_edges_as_plain_ones_do():
 
 def test_a_model_that_cannot_run_without_edges_lacks_only_that_control():
     run = glt.search(graph(), model=GraphSAGE(70, 8, 1, 3, aggr="lstm"), controls=True, **QUICK)
-    assert list(run.controls.control) == ["fresh-init", "random-edges", "random-weights"]
+    assert {*run.controls.control} == {
+        "fresh-init",
+        "random-edges",
+        "random-weights",
+        "self-trained",
+    }
 
 
 def test_a_module_that_was_run_is_taken_and_a_masked_or_scripted_one_has_a_cure():

@@ -50,7 +50,7 @@ def test_a_block_with_a_silent_feed_forward_part_passes_its_input_on(kind):
 @pytest.mark.parametrize("model", ["res-gcn", "res-gat"])
 def test_a_ugs_search_with_ten_layers(model):
     data = small_graph()
-    run = glt.search(data, model=model, hidden=16, rounds=1, epochs=4, progress=False)
+    run = glt.search(data, model=model, pruner="ugs", hidden=16, rounds=1, epochs=4, progress=False)
     ticket, row = run.ticket(round=1), run.rows()[1]
     trained = ticket.model()
     assert len(trained.blocks) == 10

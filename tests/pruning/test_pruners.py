@@ -28,6 +28,9 @@ def scoring(score, base=glt.ScorePruner):
 
 @pytest.mark.parametrize("name", sorted(installed(glt.EdgePruner) | installed(glt.WeightPruner)))
 def test_built_in_pruners_keep_the_rules(name):
+    if name == "guided":
+        glt.check_pruner(PrunerSource(name, glt.EdgePruner).type(steps=4))
+        return glt.check_pruner(PrunerSource(name, glt.WeightPruner).type(student_epochs=2))
     if name not in JOINT:
         return glt.check_pruner(name)
     for kind in (glt.EdgePruner, glt.WeightPruner):

@@ -386,6 +386,14 @@ def test_a_leaderboards_row_is_one_method_on_every_dataset():
     assert found == {"ugs (size=1)": [0], "ugs (size=2)": [0, 1], "ugs (size=3)": [2]}
 
 
+def test_a_score_board_keeps_a_longer_search_and_only_the_shared_seeds():
+    runs = [search({0: [0.8, 0.7], 1: [0.6, 0.2]}), search({0: [0.8, 0.6, 0.3]}, pruner="longer")]
+    (board,) = score_boards(runs, [])
+    assert [row[2] for row in board.cells] == ["50.0 / 90.0", "70.0", "60.0", "50.0"]
+    with pytest.raises(glt.GltError, match="No search with fixed rates reaches 90% graph"):
+        glt.report(runs, leaderboard=True, graph_sparsity=0.9)
+
+
 def test_the_main_leaderboard_compares_like_with_like(tmp_path):
     runs = [
         search({0: [0.8, 0.7, 0.6], 1: [0.8, 0.7, 0.4]}),

@@ -75,6 +75,7 @@ def test_a_config_trains(config, small_root):
             "seeds": options.get("seeds", [0])[-1:],
             "rewire": method,
         }
+        few |= {"hidden": 64} if options.get("hidden") == 512 else {}
         few["edges"] = options.get("edges", [])[:1]
         rows = glt.evaluate(data, progress=False, **options | few).rows()
         assert {row["rewire"] for row in rows} == {"none", method}

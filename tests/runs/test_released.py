@@ -70,10 +70,8 @@ def test_an_unfinished_search_ends_as_an_unbroken_one():
 def test_a_search_takes_more_rounds_and_seeds():
     glt.search("shops", out="format-1/search", rounds=3, seeds=[0, 1, 2], controls=True, **QUICK)
     run = glt.load("format-1/search")
-    assert (len(run.results), len(run.controls)) == (
-        3 * 4,
-        3 * 3 * 4 + 5,
-    )  # the new rounds have a fifth
+    new_rounds = 5  # which have two more kinds of control
+    assert (len(run.results), len(run.controls)) == (3 * 4, 3 * 3 * 4 + 2 * new_rounds)
 
 
 @pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="format 1 knew code by its bytecode")
@@ -136,15 +134,19 @@ def test_an_old_tickets_model_takes_the_files_own_features():
     "name, options",
     [("search", {"progress": False}), ("links", QUICK | {"task": "links"}), ("hetero", QUICK)],
 )
-def test_a_search_of_format_2_goes_on_as_an_unbroken_one(name, options):
+def test_a_search_of_format_2_goes_on_from_its_stored_rounds(name, options):
     data = runpy.run_path("more.py")["films"]() if name == "hetero" else "shops"
     out, before = f"format-2/{name}", records(f"format-2/{name}")
     assert glt.load(out).ticket().round == {"search": 2, "links": 2, "hetero": 0}[name]
     resumed = glt.search(data, out=out, rounds=3, **options)
     assert before.items() < records(out).items()
     whole = glt.search(data, model="gcn", rounds=3, **options)
-    assert resumed.ticket(round=3).edge_mask.equal(whole.ticket(round=3).edge_mask)
-    assert list(glt.load(out).results.val_score) == pytest.approx(list(whole.results.val_score))
+    sizes = ["edges", "weights"]  # guided ranks otherwise than it did, so the masks differ
+    assert glt.load(out).results[sizes].equals(whole.results[sizes])
+    assert resumed.rounds()[0]["val_score"] == pytest.approx(whole.rounds()[0]["val_score"])
+    stored, new = (resumed.ticket(round=r) for r in (2, 3))
+    assert not (new.edge_mask & ~stored.edge_mask).any()
+    assert not any((m & ~stored.weight_masks[k]).any() for k, m in new.weight_masks.items())
 
 
 def test_classes_that_format_1_did_not_renumber_resume():

@@ -271,7 +271,7 @@ def test_a_disk_that_fills_at_any_write_loses_nothing(tmp_path, monkeypatch):
         assert same_tickets(search(out, **options), whole)
         assert saved.items() <= contents(out).items()
         assert len(pd.read_csv(out / "results.csv")) == 3
-        assert len(pd.read_csv(out / "controls.csv")) == 10
+        assert len(pd.read_csv(out / "controls.csv")) == 12
     assert room >= 8
 
 

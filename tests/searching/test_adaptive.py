@@ -68,7 +68,7 @@ def test_reports_give_the_winners_and_not_the_steps_that_failed(run):
     assert f"{100 * sparsity:.1f} (" in glt.report(run, leaderboard=True)
 
 
-def test_it_sweeps_with_controls_and_from_the_command_line(tmp_path, capsys):
+def test_it_sweeps_with_controls_for_the_steps_that_held(tmp_path):
     file = tmp_path / "s.toml"
     file.write_text(
         'data = "demo"\npruner = "none"\nweight_pruner = "magnitude"\nadaptive = [true, false]\n'
@@ -77,8 +77,19 @@ def test_it_sweeps_with_controls_and_from_the_command_line(tmp_path, capsys):
     assert main(["sweep", str(file), "--out", str(tmp_path / "out")]) == 0
     adaptive, fixed = glt.sweep(file, tmp_path / "out", progress=False)
     assert len(adaptive.rows()) < len(fixed.rows()) and not adaptive.results.graph_sparsity.any()
-    assert {*adaptive.controls["round"]} == {*adaptive.results["round"]} - {0}
-    assert "adaptive" in capsys.readouterr().out
+    assert [row["round"] for row in adaptive.rows() if not row["kept"]] and adaptive.is_finished(0)
+    assert {row["round"] for row in adaptive.rows("controls")} | {0} == {
+        row["round"] for row in adaptive.rows() if row["kept"]
+    }
+
+
+def test_it_says_when_the_rounds_ran_out(run, tmp_path, capsys):
+    flags = "--adaptive --pruner degree --weight-pruner magnitude --epochs 15 --hidden 16"
+    flags += f" --tolerance 0.05 --rounds 3 --controls --out {tmp_path}"
+    assert main(["search", "demo", *flags.split()]) == 0
+    assert "steps were cut short" in (said := capsys.readouterr().out) and "--rounds 13" in said
+    assert "+ (" in glt.report(tmp_path, leaderboard=True)
+    assert "+ (" not in glt.report(run, leaderboard=True)
 
 
 @pytest.mark.parametrize("option", ["edge_rate", "weight_sparsity"])

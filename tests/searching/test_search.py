@@ -247,12 +247,12 @@ def test_the_narrow_control_is_the_widest_unpruned_model_that_fits(model, per_un
     from glt.training.trial import Trial
 
     calls, train = [], Trial.train
-    monkeypatch.setattr(Trial, "train", lambda *args: calls.append(args[1]) or train(*args))
+    monkeypatch.setattr(Trial, "train", lambda *a, **k: calls.append(a[1]) or train(*a, **k))
     options = {"hidden": 16} if model == "gcn" else {}
     run = glt.search(
         small_graph(), model=model, rounds=3, weight_rate=0.7, epochs=3, controls=True, **options
     )
     narrow = run.controls.query("control == 'narrow'")
     assert list(narrow["round"]) == [1, 2]  # in round 3 even one unit has too many weights
-    cut = [masks for masks in calls[1:] if masks.edges.all()]
+    cut = [m for m in calls if m.edges.all() and m.num_weights < calls[0].num_weights]
     assert [masks.num_weights for masks in cut] == [4 * per_unit, per_unit]

@@ -66,7 +66,7 @@ def test_more_rounds_and_controls_extend_a_cell(write):
     glt.sweep(write(SEARCH), "out")
     glt.sweep(write(QUICK + "rounds = 2"), "out")
     (run,) = glt.sweep(write(QUICK + "rounds = 2\ncontrols = true"), "out")
-    assert len(run.rows()) == 3 and len(run.rows("controls")) == 10
+    assert len(run.rows()) == 3 and len(run.rows("controls")) == 12
 
 
 def test_cell_tables_override_the_grid(write, tmp_path):

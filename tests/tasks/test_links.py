@@ -268,3 +268,8 @@ def test_a_one_way_link_keeps_its_direction():
 def test_dense_link_prediction_on_cora(data_root):
     run = glt.search("Cora", task="links", rounds=0, data_root=data_root)
     assert run.rows()[0]["test_score"] > 0.92 and run.config["lr"] == 0.01
+
+
+def test_guided_spares_a_decoder_that_its_student_never_reaches():
+    run = search(model=WithDecoder, weight_rate=0.2)
+    assert run.ticket(round=1).weight_masks["head.weight"].sum() >= 5

@@ -150,6 +150,7 @@ def test_an_edge_pruner_that_needs_labels_is_refused():
 @pytest.mark.parametrize("task", ["class", "multilabel", "regression", "node"])
 def test_guided_prunes_held_out_graphs_without_their_labels(task):
     graphs, options = small_graphs(task), {"rounds": 1, "epochs": 2, "edge_rate": 0.4, "layers": 3}
+    options |= {"student_epochs": 2}
     first = glt.search(graphs, pruner="guided", batch_size=16, **options).ticket(round=1)
     for graph in graphs[32:]:
         graph.y = 1 - graph.y.clamp(max=1)
