@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+import numpy as np
 import torch
 from glt.pruners.masks import Tensors, largest
 from torch import Tensor
@@ -25,7 +26,7 @@ def survivors(state: glt.State, loss: Callable[..., Tensor], epochs: int) -> Ten
         for name, square in squares.items():
             square.mul_(MEMORY).add_(step.gradients[name].square())
         worth = {
-            name: (step.weights[name].abs() * root).where(alive[name], -1)
+            name: _discounted(step.weights[name].abs() * root * alive[name]).where(alive[name], -1)
             for name, root in _roots(squares).items()
         }
         to_go = (1 - step.epoch / epochs) ** 3  # as Zhu and Gupta's
@@ -35,6 +36,19 @@ def survivors(state: glt.State, loss: Callable[..., Tensor], epochs: int) -> Ten
 
     state.train(loss=loss, start=state.weights, epochs=epochs, validate=False, on_step=prune)
     return alive
+
+
+def _discounted(worth: Tensor) -> Tensor:
+    """worth·√(its square's share among the layer's larger ones), after LAMP.
+
+    A student can lean on its last layers. A ticket, which starts afresh, needs the first ones too.
+    """
+    values, scores = worth.flatten().float().numpy(), np.zeros(worth.numel(), np.float32)
+    places = np.flatnonzero(values)
+    order = places[np.argsort(-values[places])]  # several times as fast as torch's
+    squares = values[order].astype(float) ** 2
+    scores[order] = squares / np.sqrt(squares.cumsum())
+    return torch.from_numpy(scores).view_as(worth)
 
 
 def _roots(squares: Tensors) -> Tensors:
