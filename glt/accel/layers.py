@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._C import DisableTorchFunction
+from torch._subclasses import FakeTensor
 from torch.nn import EmbeddingBag, Module
 from torch_geometric import nn
 from torch_geometric.nn import MessagePassing
@@ -44,15 +45,22 @@ HOOKS = [
     for step in ("propagate", "message", "aggregate")
     for when in ("pre_", "")
 ]
+PLAIN = (Tensor, FakeTensor)  # which stands for one in torch.export
 KNOWN_CODE = ("torch_geometric.nn.conv.", "glt.models.")
 
 
 class Shared:
     """What the stand-ins of one model have in common."""
 
-    def __init__(self, allowed: tuple[str, ...]) -> None:
-        self.allowed, self.memo = allowed, Memo()
+    def __init__(self, allowed: tuple[str, ...], traced_memo: Any = None) -> None:
+        self.allowed, self.is_traced = allowed, traced_memo is not None
+        self.memo: Memo = traced_memo or Memo()
         self.used: set[str] = set()
+
+    @property
+    def is_off(self) -> bool:
+        """A compiler can follow only the traced forms, and they serve nothing else."""
+        return torch.compiler.is_compiling() != self.is_traced
 
 
 def stand_in(layer: Module, shared: Shared) -> None:
@@ -109,7 +117,7 @@ class _Method:
         return patched
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        if torch.compiler.is_compiling():
+        if self.shared.is_off:
             return getattr(type(self.layer), self.name)(self.layer, *args, **keywords)
         if self.name == "forward":
             self.shared.memo.enter(self.layer)
@@ -127,27 +135,27 @@ def _once(function: Any, shared: Shared, *args: Any, **keywords: Any) -> Any:
 
 def _is_fixed(tensor: Tensor) -> bool:
     """Arcs, or weights for them that are not being learned."""
-    if type(tensor) is not Tensor or tensor.layout != torch.strided or tensor.requires_grad:
+    if type(tensor) not in PLAIN or tensor.layout != torch.strided or tensor.requires_grad:
         return False
     return tensor.dim() == 1 or not tensor.is_floating_point()
 
 
 @unobserved
 def _has_rows(layer: MessagePassing, values: Any, index: Any) -> bool:
-    if type(index) is not Tensor or not isinstance(values, Tensor):
+    if type(index) not in PLAIN or not isinstance(values, Tensor):
         return False
     usual = values.dtype in (torch.float32, torch.float64) and values.layout == torch.strided
     return usual and values.dim() in (2, 3) and layer.node_dim % values.dim() == 0
 
 
 def _gather(layer: MessagePassing, shared: Shared, rows: Tensor, index: Tensor) -> Tensor:
-    if torch.compiler.is_compiling() or not _has_rows(layer, rows, index):
+    if shared.is_off or not _has_rows(layer, rows, index):
         return MessagePassing._index_select(layer, rows, index)
     return Gathered(rows, index, None, shared.memo)
 
 
 def _propagate(layer: Any, shared: Shared, edge_index: Any, **given: Any) -> Tensor:
-    if torch.compiler.is_compiling():
+    if shared.is_off or shared.is_traced:
         return type(layer).propagate(layer, edge_index, **given)
     x, weight = given["x"], given.get("edge_weight", given.get("norm"))
     x = x[0] if type(x) is tuple and x[0] is x[1] else x
@@ -186,7 +194,7 @@ def _aggregate(
     ptr: Any = None,
     dim_size: Any = None,
 ) -> Tensor:
-    if torch.compiler.is_compiling() or dim_size is None or not _has_rows(layer, inputs, index):
+    if shared.is_off or dim_size is None or not _has_rows(layer, inputs, index):
         return MessagePassing.aggregate(layer, made(inputs), index, ptr, dim_size)
     shared.used.add(PRODUCTS)
     mean = type(layer.aggr_module) is MeanAggregation
@@ -201,7 +209,7 @@ def _maximum(
     ptr: Any = None,
     dim_size: Any = None,
 ) -> Tensor:
-    is_usual = not torch.compiler.is_compiling() and dim_size and _has_rows(layer, inputs, index)
+    is_usual = not shared.is_off and dim_size is not None and _has_rows(layer, inputs, index)
     if is_usual and (found := largest(inputs, index, dim_size, shared.memo)) is not None:
         shared.used.add(PRODUCTS)
         return found
@@ -212,7 +220,7 @@ def _sum_bags(layer: Any, shared: Shared, *args: Any, **keywords: Any) -> Tensor
     """torch's own backward pass sorts every index, and adds one row at a time."""
     options = layer.mode, layer.max_norm, layer.padding_idx, layer.scale_grad_by_freq, layer.sparse
     plain = options == ("sum", None, None, False, False) and len(args) == 1 and not keywords
-    if torch.compiler.is_compiling() or not (plain and args[0].dim() == 2):
+    if shared.is_off or shared.is_traced or not (plain and args[0].dim() == 2):
         return EmbeddingBag.forward(layer, *args, **keywords)
     shared.used.add(PRODUCTS)
     (bags,) = args

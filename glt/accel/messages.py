@@ -89,20 +89,22 @@ def largest(messages: Any, index: Tensor, count: int, memo: Memo) -> Tensor | No
     if not is_pending(messages, Gathered):
         return None
     rows, columns, weight, _ = messages.checked_parts()
-    if weight is not None or rows.dim() != 2 or not fits_kernels(rows):
+    fits = fits_kernels(rows) or torch.compiler.is_compiling()
+    if weight is not None or rows.dim() != 2 or not fits:
         return None
     return memo(Pattern, index, columns, (count, rows.size(0))).largest(made(rows))
 
 
 def sum_over(rows: Tensor, pattern: Pattern, weight: Tensor | None, mean: bool) -> Tensor:
-    if rows.dim() == 2 and (is_pending(rows) or rows.size(1) >= WIDE):
+    waits_for_free = is_pending(rows) or torch.compiler.is_compiling()
+    if rows.dim() == 2 and (waits_for_free or rows.size(1) >= WIDE):
         return Summed(rows, pattern, weight, mean)
     return _summed(made(rows), pattern, weight, mean)
 
 
 def _summed(rows: Tensor, pattern: Pattern, weight: Tensor | None, mean: bool) -> Tensor:
     if mean and weight is None and rows.dim() == 2 and rows.dtype == torch.float32:
-        return pattern.times(pattern.shares, rows)
+        return pattern.mean(rows)
     total = pattern.times(weight, rows)
     return total / pattern.row_sizes.view(-1, *[1] * (rows.dim() - 1)) if mean else total
 

@@ -96,9 +96,12 @@ class Pattern:
         return self._by_row[2].diff().clamp(min=1)
 
     @cached_property
-    def shares(self) -> Tensor:
-        """The values that make a product each row's mean."""
+    def _shares(self) -> Tensor:
         return made_private(self.row_sizes.reciprocal().index_select(0, self.rows))
+
+    def mean(self, dense: Tensor) -> Tensor:
+        """Each row's mean over its entries' rows of `dense`."""
+        return self.times(self._shares, dense)
 
     @unobserved
     def largest(self, dense: Tensor) -> Tensor:

@@ -11,9 +11,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out",
         required=True,
         metavar="FILE",
-        help="FILE.pt2: the model; FILE.pt: all; FILE.csv: edges",
+        help="FILE.pt2, FILE.onnx: the model; FILE.pt: all; FILE.csv: edges",
     )
-    parser.add_argument("--model", metavar="FILE.py:NAME", help="for a .pt2 of your own model")
+    parser.add_argument("--model", metavar="FILE.py:NAME", help="for a program of your own model")
     parser.add_argument("--overwrite", action="store_true", help="replace files that exist")
 
 

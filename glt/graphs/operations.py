@@ -41,7 +41,7 @@ class _PairDots(torch.autograd.Function):
 
 
 def fits_kernels(tensor: Tensor) -> bool:
-    return tensor.is_cpu and tensor.dtype == torch.float32
+    return tensor.is_cpu and tensor.dtype == torch.float32 and not torch.compiler.is_compiling()
 
 
 def array(tensor: Tensor) -> kernels.Array:

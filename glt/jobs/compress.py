@@ -1,9 +1,10 @@
 """The compression of one seed: cut, recover, judge, record. First the units, then the edges."""
 
 import itertools
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 import torch
@@ -28,7 +29,7 @@ from glt.runs.store import Record, Store
 from glt.runs.winner import is_smaller
 from glt.system.compiling import clock
 from glt.system.randomness import derive_seed, seeded
-from glt.tickets.latency import latencies, size_in_bytes
+from glt.tickets.latency import can_time_programs, latencies, served_latencies, size_in_bytes
 from glt.tickets.program import as_program
 from glt.training.cost import measure
 from glt.training.model_source import draw_anew
@@ -81,10 +82,13 @@ class SeedCompression:
         first = best = self.round(
             lambda _: self.reference, self.units.everything[:0], trial.dense.edges
         )
+        program = cache(partial(self.program_of, first))
+        if result_key(self.seed) not in store and isinstance(program(), GltError):
+            warnings.warn(f"The result will have no .pt2 or .onnx. {program()}", stacklevel=1)
         if Run(store).learned(self.seed):
             last = self.remove_edges(self.remove_units(first))
             best = last if is_smaller(last.row, first.row) else first
-        store.load_or_compute(result_key(self.seed), partial(self.conclude, first, best))
+        store.load_or_compute(result_key(self.seed), lambda: self.conclude(first, best, program()))
         if self.options.controls:
             store.load_or_compute(controls_key(self.seed), partial(self.train_control, best))
 
@@ -187,23 +191,46 @@ class SeedCompression:
         self.done(f"{row['units']} units, {row['edges']:,} edges, val {row['val_score']:.4g}")
         return round_record(info, masks, narrowing.widened(module, trial.spec.module), edges)
 
-    def conclude(self, reference: Stage, best: Stage) -> Record:
-        """Times the two in turns, and keeps a program of a model that the run could not rebuild."""
+    def program_of(self, stage: Stage) -> bytes | GltError:
+        """The file that an export of this round gives, or why there is none."""
+        spec, ticket = self.trial.spec, Run(self.store).ticket(self.seed, stage.row["round"])
+        given, options = spec.source.given, spec.source.options
+        model = None if spec.built_in else partial(given, **options) if options else given
+        try:
+            return as_program(spec.with_module(ticket.narrow(model)))
+        except GltError as error:
+            return error
+
+    def conclude(self, reference: Stage, best: Stage, before: bytes | GltError) -> Record:
+        """Times what the user will run, and keeps a program that the run could not rebuild."""
         trial, tensors = self.trial, {}
-        both = [(self.narrow(s), trial.edges_in(trial.whole, s.edges)) for s in (reference, best)]
-        before, after = latencies(trial, both)
-        info = {"round": best.row["round"], "before_ms": before, "after_ms": after}
-        if not trial.spec.built_in:
-            ticket = Run(self.store).ticket(self.seed, best.row["round"])
-            try:
-                source = trial.spec.source
-                model = partial(source.given, **source.options) if source.options else source.given
-                program = as_program(trial.spec.with_module(ticket.narrow(model)))
-                tensors["program"] = torch.frombuffer(bytearray(program), dtype=torch.uint8)
-            except GltError as error:  # for whoever asks for an export
-                info["no_program"] = str(error)
+        after = before if best is reference else self.program_of(best)
+        whole, thinned = (trial.edges_in(trial.whole, s.edges) for s in (reference, best))
+        info = {"round": best.row["round"], "unfollowed": self.units.unfollowed}
+        if isinstance(before, bytes) and isinstance(after, bytes) and can_time_programs(trial):
+            times = served_latencies(trial, self.reference, [(before, whole), (after, thinned)])
+            info["original_ms"] = times.pop(0)
+        else:
+            times = latencies(
+                trial, [(self.narrow(reference), whole), (self.narrow(best), thinned)]
+            )
+        info["before_ms"], info["after_ms"] = times
+        if best.row["graph_sparsity"]:
+            info["sparsify_ms"] = self.time_of_sparsify(best)
+        if isinstance(after, GltError):  # for whoever asks for an export
+            info["no_program"] = str(after)
+        elif not trial.spec.built_in:
+            tensors["program"] = torch.frombuffer(bytearray(after), dtype=torch.uint8)
+            info["torch"] = str(torch.__version__)
         self.done("timed")
-        return Record(info | {"unfollowed": self.units.unfollowed}, tensors)
+        return Record(info, tensors)
+
+    def time_of_sparsify(self, stage: Stage) -> float:
+        run = Run(self.store)
+        graph, ticket = run.ticket(self.seed, 0).data(), run.ticket(self.seed, stage.row["round"])
+        began = clock()
+        ticket.sparsify(graph, self.job.edge_pruner)
+        return round(1000 * (clock() - began), 4)
 
     def train_control(self, best: Stage) -> Record:
         module = self.narrow(best)

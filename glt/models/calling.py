@@ -62,6 +62,9 @@ class Call:
         """A matrix, with a row for each node or graph."""
         return self.shaped(self.run(model, *self.arguments(batch), batch))
 
+    def renamed(self, old: str, new: str) -> "Call":
+        return replace(self, positional=tuple(new if n == old else n for n in self.positional))
+
     def shaped(self, outputs: Tensor) -> Tensor:
         outputs = outputs[:, None] if self.flat else outputs
         outputs = outputs.logit(eps=1e-7) if self.sigmoid else outputs
@@ -177,17 +180,13 @@ def possible_calls(model: Module, batch: Batch) -> Iterator[Call]:
     forms = [call]
     if not schema_of(graph) and ("adj_t" in call.inputs or GIVEN_ADJ_T in graph):
         # The pairs are what edges can be scored on, but only the matrix has their weights.
-        forms = [_renamed(call, "adj_t", "edge_index"), _renamed(call, "edge_index", "adj_t")]
+        forms = [call.renamed("adj_t", "edge_index"), call.renamed("edge_index", "adj_t")]
         if "edge_weight" in graph and "edge_weight" not in call.inputs:
             forms.reverse()
     if DATA in call.inputs and batch.pairs is not None:
         forms.append(replace(call, pairs_in_data=True))
     for form, as_given in product(forms, (False, True)[: 1 + (GIVEN_X in graph)]):
         yield replace(form, x_as_given=as_given)
-
-
-def _renamed(call: Call, old: str, new: str) -> Call:
-    return replace(call, positional=tuple(new if name == old else name for name in call.positional))
 
 
 def _by_signature(model: Module, batch: Batch) -> Call:

@@ -15,6 +15,7 @@ from glt.reports.table import (
 def compression_table(panel: Panel) -> ReportTable:
     rows: list[dict[str, Value]] = []
     unfollowed: dict[str, None] = {}
+    forms: set[str] = set()
     for series in panel.series:
         winners = series.winners
         if not winners:
@@ -23,6 +24,7 @@ def compression_table(panel: Panel) -> ReportTable:
         seeds = [row["seed"] for row in winners]
         references = [row for row in series.rounds[0] if row["seed"] in seeds]
         ends = [series.finished[seed].conclusion(seed) for seed in seeds]
+        forms |= {"exported" if "original_ms" in end else "compact" for end in ends}
         unfollowed |= dict.fromkeys(ends[0]["unfollowed"])
         for name, results, time in (
             ("reference", references, "before_ms"),
@@ -62,9 +64,10 @@ def compression_table(panel: Panel) -> ReportTable:
     ]
     note = (
         f"{score_note(panel)} The test items were absent from the training. Differences from the "
-        "reference are paired by seed, with a 95% interval. Latency is for the whole graph, with "
-        "both models compact and timed in turns. Unfinished seeds, and those whose reference does "
-        "not beat a constant guess, are left out."
+        "reference are paired by seed, with a 95% interval. Latency is for the whole graph, "
+        f"without sparsify, with both models {' or '.join(sorted(forms)) or 'alike'} and timed in "
+        "turns. Unfinished seeds, and those whose reference does not beat a constant guess, are "
+        "left out."
     )
     if unfollowed:
         note += f" These keep their width: {', '.join(unfollowed)}."

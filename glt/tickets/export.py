@@ -34,8 +34,8 @@ def write_export(
     if out.suffix.lower() == ".pt":
         return write_files({out: whole, out.with_suffix(".edges.csv"): edges}, overwrite)
     raise GltError(
-        f"Cannot export to {out}. End it in .pt2 for a model that runs, in .pt for the whole "
-        "ticket, or in .csv for the edges alone."
+        f"Cannot export to {out}. End it in .pt2 or .onnx for a model that runs, in .pt for the "
+        "whole ticket, or in .csv for the edges alone."
     )
 
 

@@ -1,5 +1,6 @@
 """A module as a `torch.export` program, which runs on any graph with torch alone."""
 
+import copy
 import io
 import logging
 import sys
@@ -13,29 +14,37 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.export import Dim
+from torch.export import Dim, ExportedProgram
 from torch.nn import Module
 from torch_geometric.data import Data, HeteroData
 
 from glt.accel.optional import available, uncompiled
 from glt.errors import GltError
 from glt.graphs.attributes import tensors_in
+from glt.graphs.batch import Batch
 from glt.graphs.typed import schema_of
 from glt.models.calling import DATA
 from glt.training.model_spec import ModelSpec
 
 PACKAGE = str(Path(__file__).parent.parent)
+Arguments = tuple[list[Any], dict[str, Any]]
 
 
 class _TakesTensors(Module):
-    """Wraps a model that takes a `Data`, which torch alone does not know."""
+    """Wraps a model that takes a `Data` or a `HeteroData`, which torch alone does not know."""
 
     def __init__(self, model: Module, names: list[str], constants: dict[str, Any]) -> None:
         super().__init__()
         self.model, self.names, self.constants = model, names, constants
 
-    def forward(self, *tensors: Tensor) -> Any:
-        return self.model(Data(**dict(zip(self.names, tensors, strict=True)), **self.constants))
+    def forward(self, *values: Any) -> Any:
+        given = dict(zip(self.names, values, strict=True)) | self.constants
+        if isinstance(given["x"], Tensor):
+            return self.model(Data(**given))
+        data = HeteroData()
+        for name, by_type in given.items():
+            data.set_value_dict(name, by_type)
+        return self.model(data)
 
 
 class _JoinsNames(Module):
@@ -72,33 +81,19 @@ class _Encodes(Module):
 
 @torch.no_grad()
 def as_program(spec: ModelSpec) -> bytes:
-    """Tried on a graph of another size before it is handed over."""
-    module, call, probe = uncompiled(spec.module), spec.call, spec.probe
+    """With the shortcuts, or else as written; tried on a graph of another size in either case."""
     name = type(spec.module).__name__
-    export: Any = torch.export.export
-    if available("export"):
-        from glt.accel import export as patched
-
-        export = patched.export
     try:
-        examples = [replace(call, copies=True).arguments(batch) for batch in probe.two_sizes()]
-        module = _Encodes(module) if call.method == "encode" else module
-        if DATA in call.inputs:
-            module, examples = _without_data(module, [args[0] for args, _ in examples])
-        elif schema_of(probe.batch.graph):
-            module = _JoinsNames(module)
-            examples = [([_with_keys(a, _joined_name) for a in args], {}) for args, _ in examples]
-        (args, keywords), (other_args, other_keywords) = examples
-        sizes: Any = torch.export.ShapesCollection()
-        for ours, other in zip(*map(tensors_in, examples), strict=True):
-            varying = zip(ours.shape, other.shape, strict=True)
-            sizes[ours] = {d: Dim.DYNAMIC for d, (a, b) in enumerate(varying) if a != b}
-        with _quietly():
-            program = export(module.eval(), tuple(args), keywords, dynamic_shapes=sizes)
-            ours = program.module()(*other_args, **other_keywords)
-            theirs = module(*other_args, **other_keywords)
-            torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
-            return _saved(program)
+        module, arguments_of = on_tensors(spec)
+        examples = list(map(arguments_of, spec.probe.two_sizes()))
+        if available("shortcuts"):
+            from glt.accel.traced import with_sparse_products
+
+            with suppress(
+                Exception
+            ):  # as with any shortcut, the model may do what it cannot follow
+                return _saved(_exported(with_sparse_products(module), module, *examples))
+        return _saved(_exported(module, module, *examples))
     except Exception as error:  # torch.export has many kinds
         if "DataDependent" in type(error).__name__:
             raise GltError(
@@ -106,11 +101,54 @@ def as_program(spec: ModelSpec) -> bytes:
                 f"depends on a tensor's values{_where(error)}. Where PyG would count the nodes, as "
                 "add_self_loops and degree do, pass num_nodes=x.size(0). Or use ticket.compact()."
             ) from error
-        cause = f"{type(error).__name__}: {error}".strip().splitlines()[0][:200]
         raise GltError(
-            f"torch.export cannot write {name} for graphs of any size ({cause}). Use "
+            f"torch.export cannot write {name} for graphs of any size ({first_line(error)}). Use "
             "ticket.compact() in Python, or export to a .pt file."
         ) from error
+
+
+def loaded(content: bytes) -> ExportedProgram:
+    with quietly():
+        return torch.export.load(io.BytesIO(content))
+
+
+def first_line(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".strip().splitlines()[0][:200]
+
+
+def on_tensors(spec: ModelSpec) -> tuple[Module, Callable[[Batch], Arguments]]:
+    """The module as one that takes only tensors and dicts of them, and its inputs for a batch."""
+    module, call = uncompiled(spec.module).eval(), replace(spec.call, copies=True)
+    module, names = _Encodes(module) if call.method == "encode" else module, []
+    if DATA in call.inputs:
+        module = _taking_tensors(module, call.arguments(spec.probe.batch)[0][0])
+        names = module.names
+
+    def arguments_of(batch: Batch) -> Arguments:
+        args, keywords = call.arguments(batch)
+        args, keywords = ([_value(args[0], n) for n in names], {}) if names else (args, keywords)
+        return [_with_keys(value, _joined_name) for value in args], keywords
+
+    return _JoinsNames(module) if schema_of(spec.probe.batch.graph) else module, arguments_of
+
+
+def _exported(module: Module, stock: Module, example: Arguments, other: Arguments) -> Any:
+    export: Any = torch.export.export
+    if available("export"):
+        from glt.accel import export as patched
+
+        export = patched.export
+    sizes: Any = torch.export.ShapesCollection()
+    for ours, theirs in zip(tensors_in(example), tensors_in(other), strict=True):
+        varying = zip(ours.shape, theirs.shape, strict=True)
+        sizes[ours] = {d: Dim.DYNAMIC for d, (a, b) in enumerate(varying) if a != b}
+    with quietly():
+        program = export(module, tuple(example[0]), example[1], dynamic_shapes=sizes)
+        inputs = (copy.deepcopy(other) for _ in range(2))  # a model may change them in place
+        runs = zip((program.module(), stock), inputs, strict=True)
+        found, expected = (form(*args, **keywords) for form, (args, keywords) in runs)
+    torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-4)
+    return program
 
 
 def _where(error: Exception) -> str:
@@ -124,23 +162,25 @@ def _where(error: Exception) -> str:
     return f", in `{users[-1].line}`" if users else ""
 
 
-def _without_data(module: Module, graphs: list[Any]) -> tuple[Module, list[Any]]:
+def _taking_tensors(module: Module, data: Any) -> _TakesTensors:
     """`x`, `edge_index`, and then whatever else the model reads, in alphabetical order."""
-    if isinstance(graphs[0], HeteroData):
-        raise GltError("it takes a HeteroData, and not x_dict and edge_index_dict")
-    data, expected = graphs[0], tensors_in(module(graphs[0].clone()))
+    expected = tensors_in(module(data.clone()))
 
     def is_read(key: str) -> bool:
+        without = data.clone()
+        for store in without.stores:
+            store.pop(key, None)
         with suppress(Exception):
-            found = tensors_in(module(data.clone().update({key: None})))
-            return not all(map(torch.equal, found, expected))
+            return not all(map(torch.equal, tensors_in(module(without)), expected))
         return True
 
     read = sorted(filter(is_read, set(data.keys()) - {"x", "edge_index"}))
-    names = ["x", "edge_index", *(key for key in read if isinstance(data[key], Tensor))]
-    constants = {key: data[key] for key in read if key not in names}
-    examples: list[Any] = [([graph[key] for key in names], {}) for graph in graphs]
-    return _TakesTensors(module, names, constants), examples
+    names = ["x", "edge_index", *(key for key in read if tensors_in(_value(data, key)))]
+    return _TakesTensors(module, names, {k: _value(data, k) for k in read if k not in names})
+
+
+def _value(data: Any, key: str) -> Any:
+    return data.collect(key) if isinstance(data, HeteroData) else data[key]
 
 
 def _saved(program: Any) -> bytes:
@@ -148,12 +188,13 @@ def _saved(program: Any) -> bytes:
     for node in program.graph.nodes:  # and these name the user's files, at some length
         for key in ("stack_trace", "nn_module_stack", "torch_fn", "from_node", "source_fn_stack"):
             node.meta.pop(key, None)
-    torch.export.save(program, saved := io.BytesIO())
+    with quietly():
+        torch.export.save(program, saved := io.BytesIO())
     return saved.getvalue()
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """A failed export prints its whole graph."""
     level = logging.root.manager.disable
     logging.disable(logging.CRITICAL)

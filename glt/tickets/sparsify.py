@@ -1,6 +1,7 @@
 """A ticket's edge rule, on a graph that it has never seen."""
 
 import copy
+import warnings
 from typing import Any
 
 from torch_geometric.data import Batch, Data, HeteroData
@@ -14,6 +15,8 @@ from glt.graphs.typed import Schema, arcs_by_relation
 from glt.pruning.base import EdgePruner
 from glt.pruning.registry import PrunerSource
 from glt.pruning.rule import rule_of
+
+WHOLE = 0.9  # of the run's nodes; a smaller graph may be a part of one
 
 
 def sparsified(
@@ -44,6 +47,21 @@ def sparsified(
         kept = arcs.split([part.num_edges for part in graphs])
         return Batch.from_data_list(list(map(Data.edge_subgraph, graphs, kept)))
     return new.edge_subgraph(arcs)
+
+
+def warn_if_a_part_is_cut(graph: Any, thinned: Any, usual_nodes: int) -> None:
+    """In a neighbourhood the centre looks like a hub, and a rule may take all its edges."""
+
+    def receivers(data: Any) -> int:
+        return sum(len(store.edge_index[1].unique()) for store in data.edge_stores)
+
+    if graph.num_nodes < WHOLE * usual_nodes and (lost := receivers(graph) - receivers(thinned)):
+        warnings.warn(
+            f"sparsify cut off {lost:,} of these {graph.num_nodes:,} nodes. It removes a share of "
+            "a whole graph's edges, so in a request's neighbourhood it may cut off the very node "
+            "that is scored. Sparsify the whole graph once, and draw the requests from that.",
+            stacklevel=3,
+        )
 
 
 def _plain(new: Data) -> Data:

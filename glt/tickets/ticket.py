@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.nn import Module
 from torch_geometric.data import Data, HeteroData
@@ -25,9 +26,10 @@ from glt.tasks.base import Task
 from glt.tasks.choice import task_for
 from glt.tickets.compact import compacted
 from glt.tickets.export import write_export, write_files
-from glt.tickets.program import as_program
+from glt.tickets.onnx import as_onnx, check_installed
+from glt.tickets.program import as_program, first_line, loaded
 from glt.tickets.scaling import in_user_units
-from glt.tickets.sparsify import sparsified
+from glt.tickets.sparsify import sparsified, warn_if_a_part_is_cut
 from glt.training.model_source import ModelLike, ModelSource
 from glt.training.model_spec import ModelSpec
 from glt.training.probe import has_lazy_layers
@@ -134,7 +136,10 @@ class Ticket:
 
     def sparsify(self, graph: Any, pruner: Any = None) -> Any:
         """A copy of a `Data` or `HeteroData`, without the edges that the ticket's rule removes."""
-        return sparsified(graph, self.config, self.result, pruner, schema_of(self._task.data))
+        thinned = sparsified(graph, self.config, self.result, pruner, schema_of(self._task.data))
+        if not self._task.holds_out_graphs:
+            warn_if_a_part_is_cut(graph, thinned, self._task.data.num_nodes)
+        return thinned
 
     def _source(self, model: ModelLike | None) -> ModelSource:
         if model is None and self.config["model_fingerprint"]:
@@ -184,10 +189,13 @@ class Ticket:
     def export(
         self, out: str | Path, overwrite: bool = False, model: ModelLike | None = None
     ) -> list[Path]:
-        """Write the narrow model (.pt2), the ticket and its edges (.pt), or the edges (.csv)."""
+        """Write the narrow model (.pt2, .onnx), the whole ticket (.pt), or the edges (.csv)."""
         path = Path(out).expanduser()
         if path.suffix.lower() == ".pt2":
             return write_files({path: lambda: self._as_program(model)}, overwrite)
+        if path.suffix.lower() == ".onnx":
+            check_installed()
+            return write_files({path: lambda: as_onnx(loaded(self._as_program(model)))}, overwrite)
         contents = {
             "config": self.config,
             "result": self.result,
@@ -205,9 +213,20 @@ class Ticket:
         if model is None and self._program is not None:
             if isinstance(self._program, str):
                 raise GltError(self._program)
-            return self._program.numpy().tobytes()
+            return self._loadable(self._program.numpy().tobytes())
         narrow = self._narrow(model)
         return as_program(narrow.with_module(self._in_user_units(narrow.module)))
+
+    def _loadable(self, program: bytes) -> bytes:
+        try:
+            loaded(program)
+        except Exception as error:  # torch promises nothing between its versions
+            raise GltError(
+                f"torch {torch.__version__} cannot load the program that this run stored "
+                f"({first_line(error)}). To make it again, give the model: --model "
+                f"my_file.py:{self.config['model']}, or model= in Python."
+            ) from error
+        return program
 
 
 def _only(node_type: str, _: Module, __: Any, outputs: Any) -> Any:

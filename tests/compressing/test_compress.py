@@ -30,6 +30,13 @@ def timed_briefly(monkeypatch):
     monkeypatch.setattr("glt.tickets.latency.SECONDS", 0)
 
 
+@pytest.fixture
+def unexported(monkeypatch):
+    """Spares a compression the two programs that it would time."""
+    monkeypatch.setattr("glt.jobs.compress.as_program", lambda _: b"none")
+    monkeypatch.setattr("glt.jobs.compress.can_time_programs", lambda _: False)
+
+
 def graph(nodes=300, seed=0):
     return small_graph(nodes, 3 * nodes, seed=seed)
 
@@ -99,7 +106,7 @@ def test_a_compiled_module_is_compressed_and_its_compact_form_can_be_compiled():
         assert_close(form(data.x, data.edge_index), expected)
 
 
-def test_the_compact_form_notices_a_graph_that_was_changed_in_place():
+def test_the_compact_form_notices_a_graph_that_was_changed_in_place(unexported):
     ticket = glt.compress(graph(), **SMALL).ticket()
     small, data = ticket.compact(), graph(seed=2)
     small(data.x, data.edge_index)
@@ -108,7 +115,7 @@ def test_the_compact_form_notices_a_graph_that_was_changed_in_place():
     assert_close(small(data.x), ticket.model()(data.x, ticket.edge_index))
 
 
-def test_the_program_needs_torch_alone_and_holds_no_feature(tmp_path):
+def test_the_program_needs_torch_alone_and_holds_no_feature(tmp_path, unexported):
     data = graph()
     data.x[:, 0] = 1234.5678 + torch.arange(300)  # which the model scales itself
     ticket = glt.compress(data, **SMALL).ticket()
@@ -127,7 +134,7 @@ def test_the_program_needs_torch_alone_and_holds_no_feature(tmp_path):
     assert data.x[5, :1].numpy().tobytes() not in content and b"site-packages" not in content
 
 
-def test_held_out_nodes_play_no_part_in_a_round():
+def test_held_out_nodes_play_no_part_in_a_round(unexported):
     def changed(data, split):
         data, nodes = data.clone(), data[split]
         data.x[nodes], data.y[nodes] = data.x[nodes].roll(3, 0), data.y[nodes].roll(3)
@@ -236,7 +243,8 @@ def test_the_commands_resume_sweep_and_report(tmp_path, monkeypatch, capsys):
     ]
     assert main(command) == 0
     said, first = capsys.readouterr().out, glt.load("run").ticket()
-    assert "times as fast, on the same kernels" in said and "from scratch" in said
+    assert "The exported program scores" in said and "the original in stock PyG" in said
+    assert "from scratch" in said
     for lost in ("round-01", f"round-{first.round:02}"):
         (tmp_path / "run" / "seed-0" / f"{lost}.safetensors").unlink(missing_ok=True)
     assert main(command) == 0 and same_ticket(glt.load("run").ticket(), first)
@@ -252,7 +260,7 @@ def test_the_commands_resume_sweep_and_report(tmp_path, monkeypatch, capsys):
     assert "compressed, none" in text and "that width from scratch" in text and "Latency" in text
 
 
-def test_a_tolerance_that_nothing_meets_gives_the_reference_and_says_so():
+def test_a_tolerance_that_nothing_meets_gives_the_reference_and_says_so(unexported):
     data = graph().update({"y": graph().x[:, ::3].sum(dim=1) + 0.5})
     run = glt.compress(data, **SMALL | {"tolerance": 0, "model": "sage", "recovery_epochs": 1})
     with pytest.warns(match="no smaller model stays within the tolerance of 0"):
