@@ -83,8 +83,8 @@ class SeedCompression:
             lambda _: self.reference, self.units.everything[:0], trial.dense.edges
         )
         program = cache(partial(self.program_of, first))
-        if result_key(self.seed) not in store and isinstance(program(), GltError):
-            warnings.warn(f"The result will have no .pt2 or .onnx. {program()}", stacklevel=1)
+        if result_key(self.seed) not in store and isinstance(error := program(), GltError):
+            warnings.warn(f"The result will have no .pt2 or .onnx. {error}", stacklevel=1)
         if Run(store).learned(self.seed):
             last = self.remove_edges(self.remove_units(first))
             best = last if is_smaller(last.row, first.row) else first
