@@ -5,8 +5,7 @@ python experiments/leaderboard.py [JOBS]
 
 import sys
 
-import numpy as np
-from common import PLOTS, save_tables, sized, table
+from common import PLOTS, save_tables, sized
 from ticket_cells import DISTIL, GUIDED, SPARSITIES, fixed, runs_of
 
 import glt
@@ -15,81 +14,44 @@ from glt.reports.score_board import score_boards
 from glt.reports.search_tables import Target
 
 CITATIONS = sized(["Cora", "CiteSeer", "PubMed"], ["Cora"])
-RIVALS = sized(["ugs", "teddy", "fastglt", "ace", "adaglt", "early-bird"], ["ugs"])
-OF_EDGES = ["proxy", "eldan", "degree", "dspar", "resistance", "jaccard", "neighbours", "random"]
-OF_WEIGHTS = ["snip", "grasp", "synflow", "magnitude", "random"]
+# The costlier a graph, the fewer methods it gets.
 LEADERS = sized([GUIDED, ("teddy", "teddy"), ("dspar", "magnitude")], [GUIDED])
-METHODS = [*LEADERS, *((name, name) for name in RIVALS)]
-METHODS += sized([("degree", "magnitude"), ("random", "random")], [])
-METHODS = list(dict.fromkeys(METHODS))
+ON_MINESWEEPER = sized([*LEADERS, ("random", "random")], [])
+ON_STRONG = [*ON_MINESWEEPER, ("degree", "magnitude")]
+ON_STRONG += [(name, name) for name in ("ugs", "early-bird", "fastglt")]
+ON_CITATIONS = sized([*ON_STRONG, ("ace", "ace"), ("adaglt", "adaglt")], LEADERS)
+OF_EDGES = ["guided", "proxy", "eldan", "degree", "dspar", "resistance", "jaccard", "neighbours"]
+OF_WEIGHTS = ["guided", "snip", "grasp", "synflow", "magnitude"]
 
 
-def cited(name, sparsities, distil, pruners, rounds):
-    return fixed(name, sparsities, distil, pruners, rounds, patience=40)
+def cited(sparsities, distil, methods, rounds):
+    return [
+        fixed(name, sparsities, distil, pruners, rounds, patience=40)
+        for pruners in methods
+        for name in CITATIONS
+    ]
 
 
-def both(distil, pruners):
-    """Each round on a citation graph removes 10% of the edges, and 30% of the weights."""
-    cells = [cited(name, (0.65, 0.97), distil, pruners, 10) for name in CITATIONS]
-    cells += [fixed(name, at, distil, pruners) for name, at in sized(SPARSITIES, {}).items()]
-    return cells + sized([fixed("Minesweeper", (0.1, 0.75), 0, pruners, 1)] * (not distil), [])
+def strong(distil, methods):
+    return [fixed(name, at, distil, own) for own in methods for name, at in SPARSITIES.items()]
 
 
-BOTH = [cell for pruners in METHODS for cell in both(0, pruners)]
-BOTH += [cell for pruners in LEADERS for cell in both(DISTIL, pruners)]
-EDGES = [
-    cited(name, (0.47, None), 0, (pruner, "none"), 6)
-    for pruner in sized(["guided", *RIVALS, *OF_EDGES], RIVALS)
-    for name in CITATIONS
-]
-WEIGHTS = [
-    cited(name, (None, 0.992), 0, ("none", pruner), 4)
-    for pruner in sized(["guided", *RIVALS, *OF_WEIGHTS], RIVALS)
-    for name in CITATIONS
-]
-# For the edges and the weights. From the table of ACE-GLT (Wang et al. 2023), and for the last two
-# from the commands in their repositories.
-PUBLISHED = {
-    "ugs": [(None, 32, 12), (67, 36, 96)],
-    "early-bird": [(None, 14, 14), (59, 49, 89)],
-    "ace": [(10, 40, 23), (90, 84, 97)],
-    "adaglt": [(27, 43, 27), (93, 97, 97)],
-    "fastglt": [(35, None, 40), (93, 95, 99)],
-}
-
-
-def at_published(edges, weights):
-    def change(run, axis, sparsity):
-        if sparsity is None:
-            return ""
-        curve = 100 * run.results.groupby("round")[[axis, "test_score"]].mean()
-        score = np.interp(sparsity, curve[axis], curve.test_score)
-        return f"{score - curve.test_score[0]:+.1f} at {sparsity}"
-
-    rows = []
-    for name in (name for name in PUBLISHED if name in RIVALS):
-        rows.append([name])
-        for runs, key, axis, quoted in (
-            (edges, "pruner", "graph_sparsity", PUBLISHED[name][0]),
-            (weights, "weight_pruner", "weight_sparsity", PUBLISHED[name][1]),
-        ):
-            own = (run for run in runs if run.config[key] == name)
-            rows[-1] += [change(run, axis, at) for run, at in zip(own, quoted, strict=False)]
-    return table(
-        "### At the published sparsities\n\nOur test accuracy less the dense model's, in points, "
-        "at the sparsity (%) that is quoted to match it; interpolated between rounds.",
-        ["", *(f"{data}, {axis}" for axis in ("edges", "weights") for data in CITATIONS)],
-        rows,
-    )
+# Each round on a citation graph removes 10% of the edges, and 40% of the weights.
+BOTH = cited((0.41, 0.92), 0, ON_CITATIONS, 5) + sized(strong(0, ON_STRONG), [])
+BOTH += [fixed("Minesweeper", (0.1, 0.75), 0, pruners, 1) for pruners in ON_MINESWEEPER]
+BOTH += cited((0.41, 0.92), DISTIL, LEADERS, 5) + sized(strong(DISTIL, LEADERS), [])
+EDGES = cited((0.41, None), 0, [(name, "none") for name in [*sized(OF_EDGES, []), "random"]], 5)
+WEIGHTS = cited((None, 0.992), 0, [("none", n) for n in [*sized(OF_WEIGHTS, []), "random"]], 3)
 
 
 def main(jobs):
     joint, edges, weights = (runs_of(cells, jobs) for cells in (BOTH, EDGES, WEIGHTS))
-    citations = [run for run in joint if run.config["model"] == "gcn"]
-    on_the_way = [Target("graph_sparsity", share) for share in sized((0.19, 0.41), ())]
-    boards = score_boards(joint, []) + sized(score_boards(citations, on_the_way), [])
-    boards += score_boards(edges, on_the_way) + score_boards(weights, [])
-    save_tables("leaderboard", as_markdown(boards), at_published(edges, weights))
+    on_citations = [run for run in joint if run.config["model"] == "gcn"]
+    on_strong = [run for run in joint if run.config["model"] != "gcn" and run.config["rounds"] > 1]
+    boards = score_boards(joint, []) + score_boards(on_citations, [Target("graph_sparsity", 0.19)])
+    boards += score_boards(on_strong, [Target("graph_sparsity", 0.5)])
+    boards += score_boards([*edges, *weights], [])
+    save_tables("leaderboard", as_markdown(boards))
     plain = [run for run in joint if not run.config["distil"]]
     glt.plot(plain, PLOTS / "leaderboard_both.png", panels=["graph"])
     glt.plot(edges, PLOTS / "leaderboard_edges.png", panels=["graph"])

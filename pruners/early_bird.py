@@ -25,7 +25,7 @@ import glt
 
 
 class EarlyBird(Joint):
-    def __init__(self, threshold: float = 0.1, steady_epochs: int = 3) -> None:
+    def __init__(self, threshold: float = 0.3, steady_epochs: int = 3) -> None:
         self.threshold = amount("threshold", threshold, most=1)
         self.steady_epochs = whole("steady_epochs", steady_epochs)
 
