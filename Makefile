@@ -13,7 +13,7 @@ demo: .venv/installed
 
 # A core for each worker, so that they do not wait for each other's threads.
 test: .venv/installed
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist worksteal
 
 # On the packages that $(PYTHON) already has, since a GPU's machine may have no network.
 gpu:

@@ -17,6 +17,7 @@ MODELS = {
     "GCN, 2 × 16": lambda inputs, outputs: GCN(inputs, 16, 2, outputs),
     "GAT, 2 × 32, 2 heads": lambda inputs, outputs: GAT(inputs, 32, 2, outputs, heads=2),
 }
+MODELS = sized(MODELS, {"SAGE": lambda inputs, outputs: GraphSAGE(inputs, 16, 1, outputs)})
 CASES = list(product(["Photo", "Tolokers"], MODELS))
 HEADER = ["Stock PyG", "Stock, CSR", "Compact", "Compact, new graph", "`.pt2`", "ONNX Runtime"]
 

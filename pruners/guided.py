@@ -166,7 +166,8 @@ class GuidedWeights(glt.WeightPruner):
             if (self.lr, self.decay) != (LR, DECAY):
                 message = "student_lr and student_decay act only on nodes with few labels."
                 warnings.warn(f"{message} Here the student has the search's own.", stacklevel=1)
-            alive = survivors(state, _distance(state), round(self.epochs * LONGER))
+            epochs = min(round(self.epochs * LONGER), state.epochs)
+            alive = survivors(state, _distance(state), epochs)
             return {name: mask.float() for name, mask in alive.items()}
         # Few weights are quick to tune, and the choice among them matters most.
         few = state.weights_left < FEW_WEIGHTS * state.dense.weights_left

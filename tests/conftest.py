@@ -1,8 +1,13 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 import torch
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection scans the million objects of the imports
 
 
 @pytest.fixture(scope="session")
@@ -20,3 +25,10 @@ def two_threads():
     torch.set_num_threads(2)
     yield
     torch.set_num_threads(before)
+
+
+@pytest.fixture
+def unexported(monkeypatch):
+    """Spares a compression the two programs that it would time."""
+    monkeypatch.setattr("glt.jobs.compress.as_program", lambda _: b"none")
+    monkeypatch.setattr("glt.jobs.compress.can_time_programs", lambda _: False)

@@ -30,13 +30,6 @@ def timed_briefly(monkeypatch):
     monkeypatch.setattr("glt.tickets.latency.SECONDS", 0)
 
 
-@pytest.fixture
-def unexported(monkeypatch):
-    """Spares a compression the two programs that it would time."""
-    monkeypatch.setattr("glt.jobs.compress.as_program", lambda _: b"none")
-    monkeypatch.setattr("glt.jobs.compress.can_time_programs", lambda _: False)
-
-
 def graph(nodes=300, seed=0):
     return small_graph(nodes, 3 * nodes, seed=seed)
 
@@ -185,7 +178,9 @@ def test_an_inductive_search_never_sees_a_test_node(pruner, tmp_path):
     ],
     ids=["links", "regression", "graphs", "types"],
 )
-def test_every_task(data, options, tmp_path):
+def test_every_task(data, options, tmp_path, request):
+    if options.get("tolerance") == 0.5:  # regression is timed as classes are
+        request.getfixturevalue("unexported")
     run = glt.compress(data, **SMALL | options)
     ticket = run.ticket(round=1)
     assert ticket.result["units"] < run.rows()[0]["units"]
