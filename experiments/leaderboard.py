@@ -15,11 +15,11 @@ from glt.reports.search_tables import Target
 
 CITATIONS = sized(["Cora", "CiteSeer", "PubMed"], ["Cora"])
 # The costlier a graph, the fewer methods it gets.
-LEADERS = sized([GUIDED, ("teddy", "teddy"), ("dspar", "magnitude")], [GUIDED])
-ON_MINESWEEPER = sized([*LEADERS, ("random", "random")], [])
-ON_STRONG = [*ON_MINESWEEPER, ("degree", "magnitude")]
-ON_STRONG += [(name, name) for name in ("ugs", "early-bird", "fastglt")]
-ON_CITATIONS = sized([*ON_STRONG, ("ace", "ace"), ("adaglt", "adaglt")], LEADERS)
+LEADERS = sized([GUIDED, ("teddy", "teddy")], [GUIDED])
+ON_MINESWEEPER = sized([*LEADERS, ("dspar", "magnitude"), ("random", "random")], [])
+ON_STRONG = [*ON_MINESWEEPER, ("degree", "magnitude"), ("ugs", "ugs")]
+OTHERS = [(name, name) for name in ("early-bird", "fastglt", "ace", "adaglt")]
+ON_CITATIONS = sized(ON_STRONG + OTHERS, LEADERS)
 OF_EDGES = ["guided", "proxy", "eldan", "degree", "dspar", "resistance", "jaccard", "neighbours"]
 OF_WEIGHTS = ["guided", "snip", "grasp", "synflow", "magnitude"]
 
@@ -40,8 +40,8 @@ def strong(distil, methods):
 BOTH = cited((0.41, 0.92), 0, ON_CITATIONS, 5) + sized(strong(0, ON_STRONG), [])
 BOTH += [fixed("Minesweeper", (0.1, 0.75), 0, pruners, 1) for pruners in ON_MINESWEEPER]
 BOTH += cited((0.41, 0.92), DISTIL, LEADERS, 5) + sized(strong(DISTIL, LEADERS), [])
-EDGES = cited((0.41, None), 0, [(name, "none") for name in [*sized(OF_EDGES, []), "random"]], 5)
-WEIGHTS = cited((None, 0.992), 0, [("none", n) for n in [*sized(OF_WEIGHTS, []), "random"]], 3)
+EDGES = cited((0.41, None), 0, [(name, "none") for name in [*sized(OF_EDGES, []), "random"]], 1)
+WEIGHTS = cited((None, 0.98), 0, [("none", n) for n in [*sized(OF_WEIGHTS, []), "random"]], 1)
 
 
 def main(jobs):
@@ -53,9 +53,7 @@ def main(jobs):
     boards += score_boards([*edges, *weights], [])
     save_tables("leaderboard", as_markdown(boards))
     plain = [run for run in joint if not run.config["distil"]]
-    glt.plot(plain, PLOTS / "leaderboard_both.png", panels=["graph"])
-    glt.plot(edges, PLOTS / "leaderboard_edges.png", panels=["graph"])
-    glt.plot(weights, PLOTS / "leaderboard_weights.png", panels=["weight"])
+    glt.plot(plain, PLOTS / "leaderboard.png", panels=["graph"])
     cora = [run for run in plain if run.config["dataset"] == plain[0].config["dataset"]]
     glt.plot(cora, PLOTS / "tickets_cora.png", panels=["graph", "weight"])
 

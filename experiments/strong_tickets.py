@@ -17,12 +17,7 @@ SCHEDULES = [
     for name in sized(["Cora", "CiteSeer", "PubMed", "Squirrel"], ["Cora"])
     for on in (False, True)
 ]
-# The default's twenty rounds take long on these, so one seed makes the comparison.
-SCHEDULES += [
-    Cell(name, {"adaptive": on}, [0, 1, 2] if on and name == "Minesweeper" else [0])
-    for name in sized(["Photo", "Tolokers", "Minesweeper"], [])
-    for on in (False, True)
-]
+SCHEDULES += sized([Cell("Minesweeper", {"adaptive": True})], [])
 HEADER = ["Graph / weight sparsity (%)", "Dense", "Ticket", "Difference [95%]"]
 
 
@@ -56,10 +51,11 @@ def by_schedule(jobs):
         rounds = fmean(len(run.rounds(winner["seed"])) - 1 for winner in winners)
         left = fmean((1 - w["graph_sparsity"]) * (1 - w["weight_sparsity"]) for w in winners)
         schedule = "adaptive" if cell.options["adaptive"] else "default"
-        rows.append([cell.name, schedule, len(winners), f"{rounds:.1f}", f"{100 * left:.2f}"])
+        rows.append([cell.name, schedule, f"{rounds:.1f}", f"{100 * left:.2f}"])
         rows[-1] += against_dense(run, winners)
-    about = "### `--adaptive`\n\n`guided`'s winners. Size is the product of the two shares left."
-    return table(about, ["Graph", "Schedule", "Seeds", "Rounds", "Size (%)", *HEADER], rows)
+    about = "### `--adaptive`\n\n`guided`'s winners; means of three seeds. "
+    about += "Size is the product of the two shares left."
+    return table(about, ["Graph", "Schedule", "Rounds", "Size (%)", *HEADER], rows)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from joblib import Parallel, delayed
 import glt
 from glt.models.recipes import NODES
 
-ROUNDS, DISTIL = 3, 10
+SEEDS, ROUNDS, DISTIL = [0, 1, 2], 3, 10
 GUIDED = ("guided", "guided")
 # What `auto` chooses for all three seeds, pinned to spare every search the race. On Squirrel its
 # choice varies, and this is the commonest. The citation graphs have UGS's `gcn`.
@@ -21,12 +21,11 @@ SPARSITIES = sized(SPARSITIES, {"Tolokers": (0.8, 0.75)})
 class Cell(NamedTuple):
     name: str
     options: dict
-    seeds: list = [0, 1, 2]
 
     def search(self):
         out = RUNS / "strong" / "-".join(map(str, [self.name, *self.options.values()]))
         options = MODELS.get(self.name, {}) | self.options
-        search(self.name, seeds=self.seeds, out=out, progress=False, **options)
+        search(self.name, seeds=SEEDS, out=out, progress=False, **options)
         return out
 
 

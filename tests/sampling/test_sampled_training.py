@@ -203,13 +203,13 @@ def test_a_compression_gives_a_narrow_model_with_its_recorded_score():
 
 
 def test_a_killed_search_resumes_to_the_same_tickets(tmp_path):
-    options = {"model": "sage", "fanout": "3,2", "batch_size": 16, "epochs": 4, "rounds": 6}
+    options = {"model": "sage", "fanout": "3,2", "batch_size": 16, "epochs": 4, "rounds": 4}
     script = f"import glt; glt.search('demo', out={str(tmp_path)!r}, **{options})"
     with subprocess.Popen([sys.executable, "-c", script]) as process:
         while process.poll() is None and not list(tmp_path.glob("seed-0/round-01.safetensors")):
             time.sleep(0.005)
         process.kill()
-    assert 2 <= len(glt.load(tmp_path).rows()) < 7
+    assert 2 <= len(glt.load(tmp_path).rows()) < 5
     assert same_tickets(glt.search("demo", out=tmp_path, **options), glt.search("demo", **options))
 
 
