@@ -24,11 +24,11 @@ OF_EDGES = ["guided", "proxy", "eldan", "degree", "dspar", "resistance", "jaccar
 OF_WEIGHTS = ["guided", "snip", "grasp", "synflow", "magnitude"]
 
 
-def cited(sparsities, distil, methods, rounds):
+def cited(sparsities, distil, methods, rounds, graphs=CITATIONS[:2]):
     return [
         fixed(name, sparsities, distil, pruners, rounds, patience=40)
         for pruners in methods
-        for name in CITATIONS
+        for name in graphs
     ]
 
 
@@ -37,7 +37,7 @@ def strong(distil, methods):
 
 
 # Each round on a citation graph removes 10% of the edges, and 40% of the weights.
-BOTH = cited((0.41, 0.92), 0, ON_CITATIONS, 5) + sized(strong(0, ON_STRONG), [])
+BOTH = cited((0.41, 0.92), 0, ON_CITATIONS, 5, CITATIONS) + sized(strong(0, ON_STRONG), [])
 BOTH += [fixed("Minesweeper", (0.1, 0.75), 0, pruners, 1) for pruners in ON_MINESWEEPER]
 BOTH += cited((0.41, 0.92), DISTIL, LEADERS, 5) + sized(strong(DISTIL, LEADERS), [])
 EDGES = cited((0.41, None), 0, [(name, "none") for name in [*sized(OF_EDGES, []), "random"]], 1)
