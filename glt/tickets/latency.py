@@ -81,10 +81,8 @@ def served_latencies(
     trial: Trial, original: Module, programs: list[tuple[bytes, Tensor]]
 ) -> list[float]:
     """The original's milliseconds at its best in stock PyG, then each program's on its edges."""
-    arguments_of, call = (
-        on_tensors(trial.spec)[1],
-        _on_csr_if_equal(trial.spec.with_module(original)),
-    )
+    _, arguments_of = on_tensors(trial.spec)
+    call = _on_csr_if_equal(trial.spec.with_module(original))
 
     def of_original(batch: Batch) -> Callable[[], object]:
         return partial(call.run, original, *call.arguments(batch.with_dense_features), batch)

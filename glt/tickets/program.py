@@ -89,9 +89,7 @@ def as_program(spec: ModelSpec) -> bytes:
         if available("shortcuts"):
             from glt.accel.traced import with_sparse_products
 
-            with suppress(
-                Exception
-            ):  # as with any shortcut, the model may do what it cannot follow
+            with suppress(Exception):  # the model may do what a shortcut cannot follow
                 return _saved(_exported(with_sparse_products(module), module, *examples))
         return _saved(_exported(module, module, *examples))
     except Exception as error:  # torch.export has many kinds
