@@ -1,141 +1,192 @@
-"""Compressing the built-in gcn and two users' modules, scored on nodes absent from the training.
+"""Users' trained models, compressed for each workload, and scored on nodes that were absent.
 
-With names as arguments it runs only those. With none it runs what is missing, times everything
-side by side, and writes the tables and the plot.
+With seeds as arguments it only compresses, for those. With none it runs what is missing, and times
+the exported files with code of its own. Run that on an idle machine.
 """
 
-import statistics
 import sys
 import warnings
+from functools import partial
+from itertools import product
+from statistics import fmean, geometric_mean, median
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import torch
-from common import (
-    PLOTS,
-    RUNS,
-    difference,
-    machine,
-    save_tables,
-    shrunk,
-    sized,
-    source,
-    table,
-    timed,
-)
-from torch_geometric.nn import GAT, GraphSAGE
+from common import PLOTS, RUNS, machine, save_tables, search, shrunk, sized, source, table, timed
+from stock_loops import as_csr
+from torch_geometric.nn import GAT, GCN, GraphSAGE
 
 import glt
-from glt.reports.stats import spread
 
-SEEDS, TURNS = sized(([0, 1, 2], 7), ([0, 1], 1))
+SEEDS, TURNS, REQUESTS = sized(([0, 1, 2], 3, 40), ([0], 1, 2))
+HIDDEN = sized(256, 8)
 
 
 def sage(inputs, outputs):
-    return GraphSAGE(inputs, 256, 3, outputs, dropout=0.5)
+    return GraphSAGE(inputs, HIDDEN, 2, outputs, dropout=0.5)
+
+
+def gcn(inputs, outputs):
+    return GCN(inputs, HIDDEN, 2, outputs, dropout=0.5)
 
 
 def gat(inputs, outputs):
-    return GAT(inputs, 256, 2, outputs, dropout=0.5, heads=8)
+    return GAT(inputs, HIDDEN, 2, outputs, dropout=0.5, heads=8)
 
 
-OWN = {"lr": 0.003, "epochs": 150, "weight_decay": 0.0}
-CASES = {f"{name} gcn": (name, "gcn", {}) for name in ("Cora", "CiteSeer", "PubMed")}
-CASES |= {f"{n} {m.__name__}": (n, m, OWN) for n in ("Photo", "Computers") for m in (sage, gat)}
-CASES["Minesweeper sage"] = ("Minesweeper", sage, OWN)
-CASES = sized(CASES, {"Cora gcn": CASES["Cora gcn"]})
-PLOTTED = ("Cora gcn", "Photo sage")
+MAIN = list(product(["Photo", "Tolokers", "Computers", "BlogCatalog"], [sage, gcn, gat]))
+MAIN = sized(MAIN, MAIN[:1])
+CASES = MAIN + sized([("Minesweeper", sage), ("Cora", gcn)], [])
+TRAINING = {"lr": 0.005, "epochs": 100, "weight_decay": 0.0, "features": "raw", "progress": False}
 
 
-def compress(case):
-    data, model, options = CASES[case]
-    out = RUNS / "compress" / case.replace(" ", "-")
-    options = shrunk(options | {"model": model}, "recovery_epochs")
-    return glt.compress(source(data), seeds=SEEDS, controls=True, out=out, **options)
+def compress(name, build, seed, serve):
+    """The reference is trained first, without the held-out nodes, and then given as a module."""
+    out, options = (
+        RUNS / "serving" / f"{name}-{build.__name__}-{seed}",
+        TRAINING | {"seeds": [seed]},
+    )
+    trained = search(name, build, rounds=0, inductive=True, out=out / "reference", **options)
+    options = shrunk(options | {"model": trained.ticket(round=0).model(build)}, "recovery_epochs")
+    options |= {"serve": serve, "controls": True, "tolerance": sized(0.01, 0.5)}
+    options |= {} if trained.dataset.own_split else {"split_seed": 0}
+    return glt.compress(source(name), out=out / serve, **options), options["model"]
+
+
+class Store:
+    """A graph by its targets, from which neighbourhoods are fetched as a server would."""
+
+    def __init__(self, data):
+        matrix, self.x = as_csr(data.edge_index, data.num_nodes), data.x
+        self.starts, self.sources = matrix.crow_indices().numpy(), matrix.col_indices().numpy()
+        self.random, self.number = np.random.default_rng(0), np.full(data.num_nodes, -1)
+
+    def fetch(self, node, fanouts):
+        nodes, first, arcs = np.array([node]), 0, [np.zeros((2, 0), int)]
+        self.number[node] = 0
+        for fanout in fanouts:
+            if not (found := [self.neighbours(target, fanout) for target in nodes[first:]]):
+                break
+            sources, targets = np.concatenate(found), np.arange(first, len(nodes))
+            new, first = np.unique(sources[self.number[sources] < 0]), len(nodes)
+            self.number[new], nodes = first + np.arange(len(new)), np.concatenate([nodes, new])
+            arcs.append([self.number[sources], targets.repeat(list(map(len, found)))])
+        self.number[nodes] = -1
+        return self.x[torch.from_numpy(nodes)], torch.from_numpy(np.concatenate(arcs, axis=1))
+
+    def neighbours(self, node, most):
+        found = self.sources[self.starts[node] : self.starts[node + 1]]
+        return (
+            found if most is None or len(found) <= most else self.random.permutation(found)[:most]
+        )
+
+
+def in_turns(*calls):
+    turns = [[timed(call)[0] for call in calls] for _ in range(TURNS + sized(1, 0))]
+    return [median(own[-TURNS:]) for own in zip(*turns, strict=True)]
 
 
 @torch.no_grad()
-def measure(run, seed, model):
-    """Milliseconds of four forms, and the bytes of the dense state and of the program."""
-    reference, ticket = run.ticket(seed, round=0), run.ticket(seed)
-    x, whole, pruned = reference.data().x, reference.edge_index, ticket.edge_index
-    stored = x.to_sparse_csr() if "sparse features" in run.config["shortcuts"] else x
-    forms = [
-        (reference.model(model), x, whole),
-        (reference.compact(model), stored, whole),
-        (ticket.narrow(model), x, pruned),
-        (ticket.compact(model), stored, pruned),
-    ]
-    turns = [[timed(*form, repeats=3)[0] for form in forms] for _ in range(TURNS)]
+def speed_ups(run, model):
+    """Of the exported files, over the original module in each of its two ways."""
+    data, ticket = run.ticket(round=0).data(), run.ticket()
     with TemporaryDirectory() as folder:
-        (program,) = ticket.export(f"{folder}/model.pt2", model=model)
-        torch.save(reference.trained_state, dense := program.with_suffix(".pt"))
-        sizes = dense.stat().st_size, program.stat().st_size
-        outputs = torch.export.load(program).module()(x, pruned)
-    expected = ticket.model(model)(x, pruned)
-    error = max(
-        float((own - expected).abs().max()) for own in (outputs, forms[3][0](stored, pruned))
+        program, *rule = (torch.export.load(f).module() for f in ticket.export(f"{folder}/m.pt2"))
+    x, arcs = data.x, data.edge_index
+    if run.config["serve"] == "graph":
+        ours, by_csr = in_turns(
+            lambda: program(x, arcs[:, rule[0](x, arcs)] if rule else arcs),
+            partial(model, x, as_csr(arcs, len(x))),
+        )
+        by_arcs = timed(model, x, arcs)[0]
+        return by_csr / ours, min(by_csr, by_arcs) / ours
+    nodes = np.random.default_rng(0).choice(data.test_mask.nonzero().flatten(), REQUESTS)
+
+    def serve(module, store, fanouts):
+        return lambda: [module(*store.fetch(node, fanouts)) for node in nodes]
+
+    hops, whole = run.conclusion(ticket.seed)["hops"], Store(data)
+    ours, sampled = in_turns(
+        serve(program, Store(ticket.sparsify(data)), [None] * hops), serve(model, whole, [25, 10])
     )
-    return [1000 * statistics.median(own) for own in zip(*turns, strict=True)], sizes, error
+    return timed(serve(model, whole, [None] * 2))[0] / ours, sampled / ours
 
 
-def shown(values, factor=1, digits=1):
-    mean, deviation, _ = spread(factor * value for value in values)
-    return f"{mean:.{digits}f} ± {deviation:.{digits}f}"
+def measured(name, build, seed, serve):
+    run, model = compress(name, build, seed, serve)
+    before, after, end = run.rounds()[0], run.winner(), run.conclusion(seed)
+    as_printed, other = speed_ups(run, model)
+    scores = {row["control"]: row["test_score"] for row in run.rows("controls")}
+    scores = {key: score - before["test_score"] for key, score in scores.items()}
+    return scores | {
+        **{key: after[key] for key in ("units", "student")},
+        "reference": before["test_score"],
+        "change": after["test_score"] - before["test_score"],
+        "arcs": 1 - after["graph_sparsity"],
+        "flips": end["flips"],
+        "alerts": [ours / theirs for _, theirs, ours in end.get("alerts", ())],
+        "speed_ups": (as_printed, other),
+        "printed": end["original_ms"] / end["after_ms"] / as_printed,
+    }
+
+
+def mean(seeds, key, style="+.1f"):
+    values = [100 * seed[key] for seed in seeds if key in seed]
+    return format(fmean(values), style) if values else ""
+
+
+def tables_for(serve, rivals):
+    found = {case: [measured(*case, seed, serve) for seed in SEEDS] for case in CASES}
+    places, rows = range(2)[-len(rivals) :], []
+
+    def gains(seeds):
+        return [f"{geometric_mean(s['speed_ups'][n] for s in seeds):.1f}×" for n in places]
+
+    for (name, build), seeds in found.items():
+        units = ", ".join("MLP" if s["student"] == "mlp" else str(s["units"]) for s in seeds)
+        row = [f"{name} {build.__name__}", units, mean(seeds, "arcs", ".0f"), *gains(seeds)]
+        row += [mean(seeds, "reference", ".1f"), f"**{mean(seeds, 'change')}**"]
+        row += [mean(seeds, key) for key in ("narrow", "random-cap", "mlp")]
+        rows.append([*row, mean(seeds, "flips", ".1f")])
+    main = [seed for case in MAIN for seed in found[case]]
+    rows.insert(len(MAIN), ["**mean**", "", mean(main, "arcs", ".0f"), *gains(main), ""])
+    rows[len(MAIN)] += [mean(main, key) for key in ("change", "narrow", "random-cap", "mlp")]
+    rows[len(MAIN)].append(mean(main, "flips", ".1f"))
+    every = [seed for seeds in found.values() for seed in seeds]
+    printed, alerts = [s["printed"] for s in every], [r for s in every for r in s["alerts"]]
+    about = (
+        f"### `--serve {serve}`\n\nOf {len(every)} results, {sum(s['change'] < -0.01 for s in every)} "
+        f"lose over a point on test, and {sum(s['narrow'] - s['change'] > 0.005 for s in every)} are "
+        f"over half a point below their width from scratch. In "
+        f"{sum(abs(r - 1) <= 1 / 3 for r in printed)} the printed speed-up is within a third of this "
+        f"script's (from {min(printed):.2f} to {max(printed):.2f} times it). At "
+        f"{sum(abs(r - 1) <= 0.2 for r in alerts)} of {len(alerts)} thresholds the number of alerts "
+        f"is within a fifth of the reference's (from {min(alerts, default=1):.2f} to "
+        f"{max(alerts, default=1):.2f} times it)."
+    )
+    header = ["", "Units", "Arcs (%)", *rivals, "Reference", "Result", "From scratch"]
+    return table(about, [*header, "Random cap", "MLP", "Flips (%)"], rows)
 
 
 def main():
-    runs, scores, costs, errors = {case: compress(case) for case in CASES}, [], [], []
-    for case, run in runs.items():
-        before, after = [run.rounds(s)[0] for s in SEEDS], [run.winner(s) for s in SEEDS]
-        scores.append(
-            [
-                case,
-                f"{', '.join(str(row['units']) for row in after)} of {before[0]['units']}",
-                ", ".join(f"{100 * (1 - row['graph_sparsity']):.0f}" for row in after),
-                *(shown((row["test_score"] for row in own), 100) for own in (before, after)),
-                difference(after, before),
-                shown((row["test_score"] for row in run.rows("controls")), 100),
-            ]
-        )
-        times, sizes, own = zip(*(measure(run, s, CASES[case][1]) for s in SEEDS), strict=True)
-        errors += own
-        stock, wide, narrow, small = map(statistics.fmean, zip(*times, strict=True))
-        dense, program = map(statistics.fmean, zip(*sizes, strict=True))
-        costs.append(
-            [
-                case,
-                f"{wide:.1f} → {small:.2f} (**{wide / small:.1f}×**)",
-                f"{stock:.0f} → {narrow:.1f} ({stock / narrow:.1f}×)",
-                f"{stock / small:.0f}×",
-                f"{dense / 1000:,.0f} → {program / 1000:,.0f} ({dense / program:.1f}×)",
-            ]
-        )
     save_tables(
         "compress_results",
-        table(
-            "Test accuracy (ROC-AUC on Minesweeper), in %, at a tolerance of 0.01; mean ± "
-            "deviation over three seeds, and the paired difference with a 95% interval. `sage` is "
-            "PyG's GraphSAGE with three layers, and `gat` its GAT with 8 heads, both 256 wide.",
-            ["", "Hidden units left", "Edges left (%)", "Reference", "Compressed", "Difference"]
-            + ["That width from scratch"],
-            scores,
-        ),
-        table(
-            "One inference on the whole graph, in ms: reference → compressed, timed in turns; the "
-            f"mean over the seeds ({machine()}). Compact forms get sparse features in sparse form. "
-            "The third ratio includes the gain of glt's kernels, beside the compression's. "
-            f"The compact forms and programs are within {max(errors):.0e} of the masked models.",
-            ["", "Both compact", "Both in stock PyG", "Stock reference / compact result"]
-            + ["kB: state_dict → .pt2"],
-            costs,
-        ),
+        f"PyG's GraphSAGE, GCN and GAT (8 heads), with two layers and {HIDDEN} hidden units, at the "
+        "default tolerance. Scores are test accuracy, or ROC-AUC for two classes, in %, and the "
+        "others' differences from the reference; means of three seeds. Speed-ups are geometric "
+        "means, of the exported files over the original module in stock PyG, on one thread "
+        f"({machine()}). A request's time includes fetching it.\n",
+        tables_for("graph", ["Over the faster of CSR and `edge_index`"]),
+        tables_for("nodes", ["Over the full neighbourhood", "Over a sample of 25, 10"]),
     )
-    glt.plot([run for case, run in runs.items() if case in PLOTTED], PLOTS / "compress.png")
+    glt.plot(compress(*MAIN[0], SEEDS[0], "nodes")[0], PLOTS / "compress.png")
 
 
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "Sparse CSR")
-    for case in sys.argv[1:]:
-        compress(case)
+    torch.set_num_threads(1)
+    for seed, case, serve in product(sys.argv[1:], CASES, ("graph", "nodes")):
+        compress(*case, int(seed), serve)
     if not sys.argv[1:]:
         main()

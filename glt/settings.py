@@ -140,8 +140,17 @@ class Compressing:
 
     checkpoint: str | None = option(None, TEXT, "the model's trained weights; by default it trains")
     tolerance: float = option(0.01, FRACTION, "how much of its score the model may lose")
+    serve: str = option("graph", ("graph", "nodes"), "a whole new graph on each call, or one node")
+    speed_up: float | None = option(
+        None, POSITIVE, "a budget: the best model so many times as fast"
+    )
+    max_bytes: int | None = option(None, COUNT, "a budget: the best model whose weights fit in it")
     recovery_epochs: int = option(150, COUNT, "epochs of imitating the reference after each cut")
-    controls: bool = option(False, SWITCH, "also train a model of the final width from scratch")
+    controls: bool = option(False, SWITCH, "set simpler ways to a small model beside the result")
+
+    @property
+    def has_budget(self) -> bool:
+        return bool(self.speed_up or self.max_bytes)
 
 
 TARGETS = {"edge_rate": "graph_sparsity", "weight_rate": "weight_sparsity"}

@@ -29,6 +29,7 @@ def two_threads():
 
 @pytest.fixture
 def unexported(monkeypatch):
-    """Spares a compression the two programs that it would time."""
-    monkeypatch.setattr("glt.jobs.compress.as_program", lambda _: b"none")
-    monkeypatch.setattr("glt.jobs.compress.can_time_programs", lambda _: False)
+    """Spares a compression the programs that it would time, and times the rest briefly."""
+    monkeypatch.setattr("glt.jobs.serving.as_program", lambda _: b"none")
+    monkeypatch.setattr("glt.jobs.serving.Serving.times_programs", False)
+    monkeypatch.setattr("glt.tickets.latency.SECONDS", 0)

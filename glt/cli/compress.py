@@ -8,7 +8,7 @@ from glt.settings import Compressing
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags = training_flags(parser)
-    flags.add("pruner", help="the rule for the edges; none keeps them all (degree)")
+    flags.add("pruner", help="the rule for the edges; none keeps them all (local)")
     flags.add_settings(Compressing)
 
 

@@ -20,6 +20,7 @@ SECTIONS = {
     "recovery_epochs",
     "rewiring": "method rewire edges refresh scaling stop seed temperature remove_above",
     "judging the result": "tolerance confidence controls metric positive_class inductive",
+    "serving": "serve speed_up max_bytes",
     "the model": "model model_options checkpoint hidden layers dropout embedding delay_beyond",
     "training": "epochs lr weight_decay patience class_weight target_scaling",
     "your own training": "loss optimizer scheduler fit",

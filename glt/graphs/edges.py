@@ -39,6 +39,13 @@ class Pairing:
             side[:] = ends[edge_mask.numpy()]
         return edges
 
+    def edges_with(self, arcs: Tensor | None) -> Tensor:
+        """A mask of the edges that have one of these arcs (a mask), or of all."""
+        kept = torch.full((self.num_edges + 1,), arcs is None)
+        if arcs is not None:
+            kept.numpy()[self.edge_of_arc.numpy()[arcs.numpy()]] = True
+        return kept[:-1]
+
     def arcs_of(self, edge_mask: Tensor) -> Tensor:
         """Which arcs remain when `edge_mask` says which edges do. Self-loops always remain."""
         return torch.from_numpy(np.append(edge_mask.numpy(), True)[self.edge_of_arc.numpy()])

@@ -1,47 +1,44 @@
-"""The compression of one seed: cut, recover, judge, record. First the units, then the edges."""
+"""The compression of one seed: which students to try, and which of them to hand over."""
 
-import itertools
-import warnings
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from functools import cache, cached_property, partial
-from typing import NamedTuple
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn import Module
 
 from glt.errors import GltError
-from glt.graphs.masks import Masks, Tensors
-from glt.graphs.ties import Ids
+from glt.graphs.masks import Tensors
+from glt.jobs.agreement import agreement
+from glt.jobs.compress_rounds import IMITATED, LABELLED, Rounds, Student
 from glt.jobs.controls import COPIED
 from glt.jobs.job import Job, Progress
-from glt.jobs.recovery import Recovery
-from glt.jobs.results import round_info
-from glt.jobs.verdict import Judge
+from glt.jobs.serving import program_of
+from glt.jobs.verdict import STEADY_SHARE
+from glt.models.calling import DATA
+from glt.models.features_only import FeaturesOnly
 from glt.pruning.base import EdgePruner
-from glt.pruning.rule import rule_of
+from glt.pruning.local_rule import LOCAL, Cap
+from glt.pruning.rule import ArcRule, at_share, rule_of
 from glt.pruning.units import units_of, weakest
-from glt.runs.config import CompressConfig, Row, controls_key, initial_key, result_key, round_key
-from glt.runs.records import read_round, round_record
+from glt.runs.config import CompressConfig, initial_key
 from glt.runs.run import Run
 from glt.runs.store import Record, Store
-from glt.runs.winner import is_smaller
-from glt.system.compiling import clock
-from glt.system.randomness import derive_seed, seeded
-from glt.tickets.latency import can_time_programs, latencies, served_latencies, size_in_bytes
-from glt.tickets.program import as_program
-from glt.training.cost import measure
-from glt.training.model_source import draw_anew
+from glt.runs.winner import PairedError, gain, is_smaller, speed_up_in
+from glt.tasks.metrics import sign_of
+from glt.tickets.latency import size_in_bytes
 
-EDGE_SPARSITIES = (0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9)
-MOST_HALVINGS = 12
+CAPS = (2, 4, 8, 16)
+EDGE_SPARSITIES = (0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1)  # for any other rule than the local one
+MOST_KEPT = 0.95  # of the edges, by a rule that is worth having
+BETTER = 0.002  # on validation, for a student that will disagree more with the reference
+TO_SPARE = 1.1  # in a speed-up that was not timed side by side
 
 
 @dataclass(frozen=True)
 class Compression(Job):
     config: CompressConfig
-    edge_pruner: EdgePruner
+    edge_pruner: EdgePruner | None  # None for the local rule
     reference: Tensors | None  # None if it has to be trained
 
     @property
@@ -56,194 +53,217 @@ class Compression(Job):
         SeedCompression(self, seed, store, done).run()
 
 
-class Stage(NamedTuple):
-    """The model after one round."""
-
-    state: Tensors  # at full width, with zeros for the units that are gone
-    gone: Ids
-    edges: Tensor  # a mask of the training graph's
-    row: Row
-    is_steady: bool
-
-
 class SeedCompression:
     def __init__(self, job: Compression, seed: int, store: Store, done: Progress) -> None:
         self.job, self.seed, self.store, self.done = job, seed, store, done
-        self.options, self.rounds = job.config.compressing, itertools.count()
-        trial = job.setup.trial(seed, store.config)
-        rule = rule_of(job.edge_pruner, seed, trial.spec.probe.batch.graph)
-        self.trial = trial.with_edge_rule(rule) if rule else trial
-        self.units = units_of(trial.spec)
+        self.options, self.trial = job.config.compressing, job.setup.trial(seed, store.config)
+        self.check_max_bytes()
+        state = store.load_or_compute(initial_key(seed), self.reference_weights).tensors
+        self.rounds = Rounds(job, self.trial, self.trial.spec.load(state), store, done)
+        self.serving = self.rounds.serving
 
     def run(self) -> None:
-        trial, store = self.trial, self.store
-        state = store.load_or_compute(initial_key(self.seed), self.reference_weights).tensors
-        self.reference = trial.spec.load(state)
-        first = best = self.round(
-            lambda _: self.reference, self.units.everything[:0], trial.dense.edges
-        )
-        program = cache(partial(self.program_of, first))
-        if result_key(self.seed) not in store and isinstance(error := program(), GltError):
-            warnings.warn(f"The result will have no .pt2 or .onnx. {error}", stacklevel=1)
+        config, store, finalists = self.rounds.config, self.store, [self.rounds.reference]
+        if config.result_key(self.seed) not in store:
+            self.serving.warn_if_there_is_no_program()
         if Run(store).learned(self.seed):
-            last = self.remove_edges(self.remove_units(first))
-            best = last if is_smaller(last.row, first.row) else first
-        store.load_or_compute(result_key(self.seed), lambda: self.conclude(first, best, program()))
+            best = self.best_within_tolerance()
+            finalists = self.within_budget(best) if self.options.has_budget else [best]
+        result = store.load_or_compute(
+            config.result_key(self.seed), partial(self.conclude, finalists)
+        )
         if self.options.controls:
-            store.load_or_compute(controls_key(self.seed), partial(self.train_control, best))
+            store.load_or_compute(
+                config.controls_key(self.seed), partial(self.controls, result.info["round"])
+            )
 
     def reference_weights(self) -> Record:
         return Record({}, self.job.reference or self.trial.train(self.trial.dense).state)
 
-    @cached_property
-    def judge(self) -> Judge:
-        trial = self.trial
-        (predictions,) = trial.predict(self.reference, trial.dense.edges, "val_mask")
-        if not predictions.isfinite().all():
-            raise GltError("The model's outputs hold NaN or infinity. Give a trained one.")
-        y, metric = trial.task.labels("val_mask"), self.job.config["metric"]
-        return Judge(trial.objective, predictions, y, metric, self.options.tolerance)
-
-    @cached_property
-    def recovery(self) -> Recovery:
-        return Recovery(self.trial, self.reference)
-
-    def remove_units(self, best: Stage) -> Stage:
-        """Halve every width. A miss on validation alone may be noise, so it takes two to stop."""
-        last, share, best_share = best, 1.0, 1.0
-        for _ in range(MOST_HALVINGS):
-            share /= 2
-            if not (cut := self.cut_to(last, share)):
-                return best
-            if cut.row["accepted"]:
-                best, best_share = cut, share
-            elif not cut.is_steady or last is not best:
-                break
-            last = cut
-        between = self.cut_to(best, 0.75 * best_share)
-        return between if between and between.row["accepted"] else best
-
-    def cut_to(self, start: Stage, share: float) -> Stage | None:
-        gone = weakest(self.units, start.state, start.gone, share)
-        return self.attempt(start, gone, start.edges) if len(gone) > len(start.gone) else None
-
-    def remove_edges(self, best: Stage) -> Stage:
-        rule = self.trial.edge_rule
-        if not (rule and self.job.edge_pruner.removes and len(self.trial.dense.edges)):
-            return best
-        for share in EDGE_SPARSITIES:
-            thinned = self.attempt(best, best.gone, rule(self.trial.data, share))
-            if not thinned.row["accepted"]:
-                break
-            best = thinned
+    def best_within_tolerance(self) -> Student:
+        reference, turn = self.rounds.reference, self.serving.workload.edges_from
+        best = self.remove_edges(self.remove_units(reference, down_to=turn))
+        best = self.remove_units(best, down_to=0) if turn else best
+        best = best if is_smaller(best.row, reference.row) else reference
+        for rival in self.rivals_of(best):
+            if rival.row["accepted"] and self.gain(rival, best) > BETTER:
+                best = rival
         return best
 
-    def attempt(self, start: Stage, gone: Ids, edges: Tensor) -> Stage:
-        """Cut these units and edges out of `start`, and let it recover."""
+    def remove_units(self, best: Student, down_to: float) -> Student:
+        """Halve every width until that fails, and then try half of the step."""
+        last = best
+        while last.share > down_to and (cut := self.cut_to(last, last.share / 2)):
+            # A few nodes take as long at almost any width, so there a cut may only cost.
+            if best.rule and not self.serving.is_faster(cut.spec, best.spec, best.rule):
+                break
+            if cut.row["accepted"]:
+                best = cut
+            elif last is not best or not self.hardly_disagrees(cut):  # or the miss may be noise
+                between = None if down_to else self.cut_to(best, 0.75 * best.share)
+                return between if between and between.row["accepted"] else best
+            last = cut
+        return best
 
-        def recovered(round_: int) -> Module:
-            spec, narrowing, recovery = self.trial.spec, self.units.without(gone), self.recovery
-            student = narrowing.narrow(spec.load(start.state))
-            with seeded(derive_seed(self.seed, round_, "recovery")):
-                if len(gone) > len(start.gone):
-                    wide = self.units.without(start.gone).masked(spec.load(start.state))
-                    recovery.refit(student, narrowing, wide)
-                recovery.imitate(student, edges, self.options.recovery_epochs)
-            return student
+    def hardly_disagrees(self, student: Student) -> bool:
+        return student.row["expected_loss"] <= STEADY_SHARE * self.options.tolerance
 
-        return self.round(recovered, gone, edges)
+    def cut_to(self, start: Student, share: float) -> Student | None:
+        """Labels make more decisions flip, so they come in only once imitation is not enough."""
+        if start.training == LABELLED:
+            return self.rounds.narrowed(start, share, LABELLED)
+        cut = self.rounds.narrowed(start, share, IMITATED)
+        if cut and not cut.row["accepted"]:
+            labelled = self.rounds.narrowed(start, share, LABELLED)
+            return labelled if labelled and labelled.row["accepted"] else cut
+        return cut
 
-    def round(self, make: Callable[[int], Module], gone: Ids, edges: Tensor) -> Stage:
-        key = round_key(self.seed, round_ := next(self.rounds))
-        record = self.store.load_or_compute(key, partial(self.judged, round_, make, gone, edges))
-        (masks, state), info = read_round(record, as_trained=True), record.info
-        gone = torch.tensor(info["gone"], dtype=torch.long).numpy()
-        if asdict(self.units.without(gone)) != info["narrowing"]:
-            raise GltError(f"This glt numbers the units of {key} differently. Start a new run.")
-        return Stage(state, gone, masks.edges, info["results"][0], info["is_steady"])
+    def remove_edges(self, start: Student) -> Student:
+        tried = (self.rounds.thinned(start, *rule) for rule in self.rules_that_pay(start))
+        return next((student for student in tried if student.row["accepted"]), start)
 
-    def judged(
-        self, round_: int, make: Callable[[int], Module], gone: Ids, edges: Tensor
-    ) -> Record:
-        began, trial, narrowing = clock(), self.trial, self.units.without(gone)
-        judge, module = self.judge, make(round_)
-        val, test = trial.predict(module, edges, "val_mask", "test_mask")
-        verdict, scored = judge(val), trial.edges_in(trial.whole, edges)
-        masks = Masks(
-            scored, {k: narrowing.mask(k, m.shape) for k, m in trial.dense.weights.items()}
+    def rules_that_pay(self, student: Student) -> Iterator[tuple[str, ArcRule]]:
+        """Each with its name, from the one that keeps the fewest edges."""
+        for name, rule in self.rules():
+            kept = self.serving.workload.edges_under(rule).float().mean()
+            if not (kept <= MOST_KEPT and self.serving.pays(student.spec, rule)):
+                return
+            yield name, rule
+
+    def rules(self) -> Iterator[tuple[str, ArcRule]]:
+        if (pruner := self.job.edge_pruner) is None:
+            mlp, target = self.rounds.mlp.spec.module, self.trial.task.dataset.target
+            assert isinstance(mlp, FeaturesOnly)
+            nodes = self.trial.val_graph.task.data.num_nodes
+            yield from ((f"{cap} arcs a node", Cap(mlp, cap, nodes, target)) for cap in CAPS)
+        elif pruner.removes and (
+            rule := rule_of(pruner, self.seed, self.trial.spec.probe.batch.graph)
+        ):
+            yield from ((f"{s:.0%} fewer edges", at_share(rule, s)) for s in EDGE_SPARSITIES)
+
+    def rivals_of(self, student: Student) -> list[Student]:
+        """Other ways to a model of its size, and the MLP."""
+        rounds, rivals = self.rounds, []
+        if student.steps and not student.extras.mlp:
+            rivals += [rounds.with_labels(student)] if student.training == IMITATED else []
+            rivals.append(rounds.from_scratch(student))
+        return rivals + [rounds.mlp] if self.may_hand_over_the_mlp else rivals
+
+    @cached_property
+    def may_hand_over_the_mlp(self) -> bool:
+        spec = self.trial.spec
+        if self.job.edge_pruner or spec.call.inputs not in (("x", "edge_index"), (DATA,)):
+            return False
+        returned = spec.call.returned(spec.load(), *spec.call.arguments(spec.probe.batch))
+        ours, theirs = self.rounds.mlp.row, self.rounds.reference.row
+        is_cheaper = all(ours[cost] < theirs[cost] for cost in ("bytes", "latency_ms"))
+        return isinstance(returned, torch.Tensor) and is_cheaper
+
+    def gain(self, student: Student, other: Student) -> float:
+        return gain(student.row["metric"], student.row["val_score"], other.row["val_score"])
+
+    def check_max_bytes(self) -> None:
+        if most := self.options.max_bytes:
+            units, module = units_of(self.trial.spec), self.trial.spec.module
+            narrowest = units.without(weakest(units, self.trial.initial, units.everything[:0], 0))
+            if most < (least := size_in_bytes(narrowest.narrow(module))):
+                raise GltError(
+                    f"max_bytes is {most:,}, but at its narrowest the model's weights take "
+                    f"{least:,} bytes. Give at least that."
+                )
+
+    def within_budget(self, best: Student) -> list[Student]:
+        """Those that should meet it, the best first, and then the one that comes closest."""
+        last = next(s for s in reversed(self.candidates) if s.row["accepted"] and not s.extras.mlp)
+        while not self.affordable(of_the_model=True) and (cheaper := self.cheaper_than(last)):
+            last = cheaper
+        for student in self.affordable(of_the_model=True)[:1]:
+            self.rivals_of(student)
+        small_enough = filter(self.is_small_enough, self.candidates)
+        return [*self.affordable(), min(small_enough, key=lambda s: s.row["latency_ms"])]
+
+    def cheaper_than(self, student: Student) -> Student | None:
+        if self.is_small_enough(student):  # so it is too slow
+            for rule in reversed(list(self.rules_that_pay(student))):
+                if not any(step.startswith(rule[0]) for step in student.steps):
+                    thinned = self.rounds.thinned(student, *rule)
+                    if thinned.row["edges"] < student.row["edges"]:
+                        return thinned
+        return self.rounds.narrowed(student, student.share / 2, LABELLED)
+
+    @property
+    def candidates(self) -> list[Student]:
+        met = list(self.rounds.met.values())
+        return [s for s in met if not s.extras.mlp or self.may_hand_over_the_mlp]
+
+    def affordable(self, of_the_model: bool = False) -> list[Student]:
+        most_ms = (
+            self.unaided_ms / (TO_SPARE * self.options.speed_up)
+            if self.options.speed_up
+            else torch.inf
         )
-        cost, test_score = measure(trial.spec.with_module(module)), trial.score(test, "test_mask")
-        info = round_info(self.job, trial, round_, masks, verdict.val_score, test_score, cost)
-        row = info["results"][0]
-        row |= {
-            "seconds": round(clock() - began, 4),
-            "units": self.units.width(gone),
-            "expected_loss": verdict.expected_loss,
-            "accepted": round_ == 0 or (verdict.is_steady and verdict.validates),
-            "latency_ms": latencies(trial, [(module, scored)])[0],
-            "bytes": size_in_bytes(module),
-        }
-        info |= {
-            "narrowing": asdict(narrowing),
-            "is_steady": verdict.is_steady,
-            "gone": gone.tolist(),
-        }
-        self.done(f"{row['units']} units, {row['edges']:,} edges, val {row['val_score']:.4g}")
-        return round_record(info, masks, narrowing.widened(module, trial.spec.module), edges)
+        found = [
+            s for s in self.candidates if self.is_small_enough(s) and s.row["latency_ms"] <= most_ms
+        ]
+        found = [s for s in found if not (of_the_model and s.extras.mlp)]
+        return sorted(found, key=lambda s: -sign_of(s.row["metric"]) * s.row["val_score"])
 
-    def program_of(self, stage: Stage) -> bytes | GltError:
-        """The file that an export of this round gives, or why there is none."""
-        spec, ticket = self.trial.spec, Run(self.store).ticket(self.seed, stage.row["round"])
-        given, options = spec.source.given, spec.source.options
-        model = None if spec.built_in else partial(given, **options) if options else given
-        try:
-            return as_program(spec.with_module(ticket.narrow(model)))
-        except GltError as error:
-            return error
+    def is_small_enough(self, student: Student) -> bool:
+        return student.row["bytes"] <= (self.options.max_bytes or torch.inf)
 
-    def conclude(self, reference: Stage, best: Stage, before: bytes | GltError) -> Record:
+    @cached_property
+    def unaided_ms(self) -> float:
+        """The reference at its fastest: exported, or as it is."""
+        return min(self.rounds.reference.row["latency_ms"], self.serving.original_ms())
+
+    def conclude(self, finalists: list[Student]) -> Record:
         """Times what the user will run, and keeps a program that the run could not rebuild."""
-        trial, tensors = self.trial, {}
-        after = before if best is reference else self.program_of(best)
-        whole, thinned = (trial.edges_in(trial.whole, s.edges) for s in (reference, best))
-        info = {"round": best.row["round"], "unfollowed": self.units.unfollowed}
-        if isinstance(before, bytes) and isinstance(after, bytes) and can_time_programs(trial):
-            times = served_latencies(trial, self.reference, [(before, whole), (after, thinned)])
-            info["original_ms"] = times.pop(0)
-        else:
-            times = latencies(
-                trial, [(self.narrow(reference), whole), (self.narrow(best), thinned)]
-            )
-        info["before_ms"], info["after_ms"] = times
-        if best.row["graph_sparsity"]:
-            info["sparsify_ms"] = self.time_of_sparsify(best)
-        if isinstance(after, GltError):  # for whoever asks for an export
-            info["no_program"] = str(after)
-        elif not trial.spec.built_in:
-            tensors["program"] = torch.frombuffer(bytearray(after), dtype=torch.uint8)
+        for best in finalists:
+            program = self.program_of(best)
+            info = self.serving.compare(best.spec, best.rule, program)
+            if speed_up_in(info) >= (self.options.speed_up or 0):
+                break
+        _, ours = self.rounds.predict(best)
+        their_val, theirs = self.rounds.predict(self.rounds.reference)
+        info |= {"round": best.row["round"], "unfollowed": self.rounds.units.unfollowed}
+        info |= agreement(self.trial.task, ours, theirs, their_val)
+        y, tensors = self.trial.task.labels("test_mask"), {}
+        info["test_error"] = PairedError(self.trial.objective, theirs, y)(ours)
+        if isinstance(program, GltError):  # for whoever asks for an export
+            info["no_program"] = str(program)
+        elif not self.trial.spec.built_in:
+            tensors["program"] = torch.frombuffer(bytearray(program), dtype=torch.uint8)
             info["torch"] = str(torch.__version__)
         self.done("timed")
         return Record(info, tensors)
 
-    def time_of_sparsify(self, stage: Stage) -> float:
-        run = Run(self.store)
-        graph, ticket = run.ticket(self.seed, 0).data(), run.ticket(self.seed, stage.row["round"])
-        began = clock()
-        ticket.sparsify(graph, self.job.edge_pruner)
-        return round(1000 * (clock() - began), 4)
+    def program_of(self, student: Student) -> bytes | GltError:
+        """The file that an export of this round gives, or why there is none."""
+        source, ticket = (
+            self.trial.spec.source,
+            Run(self.store).ticket(self.seed, student.row["round"]),
+        )
+        given = partial(source.given, **source.options) if source.options else source.given
+        return program_of(
+            student.spec.with_module(ticket.narrow(None if source.built_in else given))
+        )
 
-    def train_control(self, best: Stage) -> Record:
-        module = self.narrow(best)
-        with seeded(derive_seed(self.seed, "from scratch")):
-            draw_anew(module)
-        trial = replace(self.trial, spec=self.trial.spec.with_module(module))
-        outcome = trial.train(trial.dense._replace(edges=best.edges))
-        row = {name: best.row[name] for name in (*COPIED, "metric", "units")} | {
-            "control": "narrow"
-        }
-        row |= {"val_score": outcome.val_score, "test_score": outcome.test_score}
-        self.done("the same width from scratch")
-        return Record({"controls": [row]}, {})
-
-    def narrow(self, stage: Stage) -> Module:
-        return self.units.without(stage.gone).narrow(self.trial.spec.load(stage.state))
+    def controls(self, round_: int) -> Record:
+        rounds, found = self.rounds, dict[str, Any]()
+        best = next(s for s in rounds.met.values() if s.row["round"] == round_)
+        twins = (s for s in rounds.met.values() if s.steps[:-1] in (best.steps, best.steps[:-1]))
+        scratch = next((s for s in twins if s.row["student"] == "from scratch"), None)
+        found["narrow"] = (scratch or rounds.from_scratch(best)).row
+        if isinstance(best.rule, Cap):
+            val, test = rounds.control(best, replace(best.rule, random_seed=self.seed))
+            scores = self.trial.score(val, "val_mask"), self.trial.score(test, "test_mask")
+            found["random-cap"] = dict(zip(("val_score", "test_score"), scores, strict=True))
+        if self.job.config["pruner"] == LOCAL:
+            found["mlp"] = rounds.mlp.row
+        shared = {name: best.row[name] for name in (*COPIED, "metric", "units")}
+        rows = [
+            shared | {"control": name} | {key: row[key] for key in ("val_score", "test_score")}
+            for name, row in found.items()
+        ]
+        self.done("controls")
+        return Record({"controls": rows}, {})

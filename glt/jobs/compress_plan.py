@@ -1,7 +1,7 @@
 """From the options of a compression to a checked `Compression`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,19 +13,21 @@ from glt.data.dataset import digest_of
 from glt.data.named import dataset_named
 from glt.data.tensor_files import load_tensors
 from glt.errors import GltError, check_known
+from glt.graphs.attributes import counted_by_arcs
 from glt.graphs.masks import Tensors
+from glt.graphs.typed import schema_of
 from glt.jobs.compress import Compression
-from glt.jobs.setup import SETUP_OPTIONS, set_up
-from glt.jobs.unused import OF_ADAM, unused_beside
+from glt.jobs.setup import SETUP_OPTIONS, Setup, set_up
+from glt.jobs.unused import unused_beside
 from glt.pruning.base import EdgePruner
+from glt.pruning.local_rule import LOCAL
 from glt.pruning.registry import PrunerSource
 from glt.pruning.rule import rule_of
 from glt.runs.config import CompressConfig
-from glt.settings import OWN_PARTS, Compressing, names_of, pick
+from glt.settings import Compressing, names_of, pick
 from glt.system.fingerprints import code_fingerprint, is_code
 from glt.training.model_checks import check_reads_graph
 
-OF_TRAINING = (*OF_ADAM, "epochs", "patience", "class_weight", *OWN_PARTS)
 COMPRESS_OPTIONS = [*SETUP_OPTIONS, *names_of(Compressing), "pruner", "pruner_options"]
 WRAPPERS = ("state_dict", "model_state_dict", "model_state", "model")
 
@@ -45,18 +47,34 @@ def plan_compression(data: Any, options: Mapping[str, Any]) -> Compression:
     if options.get("inductive") is False:
         raise GltError("compress is always inductive, since its promise is about new nodes.")
     how = Compressing(**pick(Compressing, options))
-    usual = "none" if options.get("model") == "mlp" else "degree"
-    edges: PrunerSource[Any] = PrunerSource(options.get("pruner", usual), EdgePruner)
+    asked = options.get("pruner")
+    is_local = asked is None or (isinstance(asked, str) and asked.lower() == LOCAL)
+    edges: PrunerSource[Any] = PrunerSource("none" if is_local else asked, EdgePruner)
     pruner, pruner_options = edges.build(options.get("pruner_options", {}))
     saved = read_checkpoint(how.checkpoint) if how.checkpoint else None
     setup = set_up(data, options | {"inductive": True})
-    if pruner.removes:
-        check_reads_graph(setup.spec)
-        if not rule_of(pruner, 0, setup.spec.probe.batch.graph):
+    if how.serve == "nodes" and not _labels_one_plain_graphs_nodes(setup):
+        raise GltError(
+            "--serve nodes is for the nodes of one graph with one type of node. Use --serve graph."
+        )
+    if is_local and not _suits_the_local_rule(setup):
+        if asked:
             raise GltError(
-                f"{edges.name} needs labels or a trained model, so it could not prune tomorrow's "
-                "graph. Use degree, proxy, eldan, random or none."
+                "The local rule ranks neighbours by their features, for a model that scores the "
+                "nodes of one graph with one type of node. Use another --pruner, or none."
             )
+        is_local = False
+    if is_local:  # which keeps each direction of an edge on its own
+        setup = replace(
+            setup, dataset=replace(setup.dataset, data=counted_by_arcs(setup.dataset.data))
+        )
+    if pruner.removes or is_local:
+        check_reads_graph(setup.spec)
+    if pruner.removes and not rule_of(pruner, 0, setup.spec.probe.batch.graph):
+        raise GltError(
+            f"{edges.name} needs labels or a trained model, so it could not prune tomorrow's "
+            "graph. Use local, degree, proxy, eldan, random or none."
+        )
     reference = (
         dict(setup.spec.module.state_dict())
         if isinstance(setup.spec.source.given, Module)
@@ -78,7 +96,7 @@ def plan_compression(data: Any, options: Mapping[str, Any]) -> Compression:
     config = {
         "kind": "compress",
         **setup.config,
-        "pruner": edges.name,
+        "pruner": LOCAL if is_local else edges.name,
         "pruner_options": pruner_options,
         **asdict(how),
         "checkpoint": reference and saved and f"weights {digest_of(reference)[:16]}",
@@ -87,11 +105,19 @@ def plan_compression(data: Any, options: Mapping[str, Any]) -> Compression:
     parts = setup.users_parts | ({"pruner": pruner} if is_code(type(pruner)) else {})
     unused = setup.unused | unused_beside(setup.user)
     unused.pop("inductive", None)  # which is not the user's choice here
-    if reference is not None and not how.controls:
-        unused |= dict.fromkeys(
-            OF_TRAINING, "the model comes trained, and there is no control to train"
-        )
-    return Compression(setup, CompressConfig(config), parts, unused, pruner, reference)
+    return Compression(
+        setup, CompressConfig(config), parts, unused, None if is_local else pruner, reference
+    )
+
+
+def _labels_one_plain_graphs_nodes(setup: Setup) -> bool:
+    dataset = setup.dataset
+    return dataset.level == "node" and not (dataset.many_graphs or schema_of(dataset.data))
+
+
+def _suits_the_local_rule(setup: Setup) -> bool:
+    has_features = not (setup.dataset.featureless or setup.spec.call.x_as_given)
+    return _labels_one_plain_graphs_nodes(setup) and has_features and setup.config["model"] != "mlp"
 
 
 def read_checkpoint(file: str) -> Tensors:

@@ -1,16 +1,28 @@
-"""What a finished compression gained, in plain words, and what to run next."""
+"""What a finished compression gained and what it cost, in plain words, and what to run next."""
 
 import shlex
 from typing import Any
 
 from glt.jobs.compress import Compression
 from glt.jobs.search_summary import of_seed_that_learned_nothing, on_test, scores_of
+from glt.reports.compression_table import CONTROLS
+from glt.reports.table import plain
+from glt.runs.config import Row
 from glt.runs.run import Run
+
+STUDENTS = {
+    "with labels": "It learned from the reference and from the training labels.",
+    "from scratch": "It was trained from scratch, which validated better than imitation.",
+    "mlp": "It is an MLP, which reads no edge, and validated better than the narrow model.",
+}
 
 
 def summarise(plan: Compression, run: Run) -> list[str]:
     seeds = plan.config.seeds
-    winners = [run.winner(s) for s in seeds if run.conclusion(s)["round"]]
+    rounds = {seed: run.conclusion(seed)["round"] for seed in seeds}
+    winners = [
+        row for row in run.rows() if row["round"] and row["round"] == rounds.get(row["seed"])
+    ]
     lines = [_of_seed(run, seed) for seed in seeds]
     if winners:
         lines.append(on_test(plan, run, winners, "the compressed model", "the reference"))
@@ -30,39 +42,89 @@ def summarise(plan: Compression, run: Run) -> list[str]:
 def _of_seed(run: Run, seed: int) -> str:
     if not run.learned(seed):
         return of_seed_that_learned_nothing(run, seed)
-    rounds, times = run.rounds(seed), run.conclusion(seed)
-    before, after = rounds[0], rounds[times["round"]]
+    rounds, end = {row["round"]: row for row in run.rounds(seed)}, run.conclusion(seed)
+    before, after = rounds[0], rounds[end["round"]]
     reference = f"the reference's {before['metric']}: {scores_of(before, before)}"
-    if after["round"] == 0:
-        advice = "\n  Try a wider --tolerance or more --recovery-epochs, in another --out."
+    has_budget, shortfall = run.config["speed_up"] or run.config["max_bytes"], run.shortfall(seed)
+    if after is before and has_budget:
+        said = shortfall or "the reference is itself the best model within the budget."
+        return f"Seed {seed}: {said[:-1]} ({reference})."
+    if after is before:
+        advice = "\n  Try a wider --tolerance, or more --recovery-epochs in another --out."
         advice *= len(rounds) > 1
         return f"Seed {seed}: {run.why_not_smaller(seed)[:-1]} ({reference}).{advice}"
-    text = (
+    lines = [
         f"Seed {seed}: {after['units']:,} of {before['units']:,} hidden units and "
         f"{1 - after['graph_sparsity']:.0%} of the edges are left: {scores_of(after, before)} "
-        f"({reference}).\n  The weights go from {before['bytes'] / 1000:,.1f} to "
-        f"{after['bytes'] / 1000:,.1f} kB.\n  {_of_time(times)}"
-    )
+        f"({reference}).",
+        STUDENTS.get(after["student"], ""),
+        f"The weights go from {before['bytes'] / 1000:,.1f} to {after['bytes'] / 1000:,.1f} kB.",
+        _of_edges(run.config, after, [row for row in rounds.values() if row["graph_sparsity"]]),
+        *_of_time(run.config, after, end),
+        f"The budget is missed: {shortfall}" if shortfall else "",
+        ""
+        if after["accepted"]
+        else f"It may lose more than the tolerance of {run.config['tolerance']:g}.",
+        *_of_decisions(end),
+    ]
     for control in (row for row in run.rows("controls") if row["seed"] == seed):
-        text += f"\n  The same width trained from scratch: {scores_of(control, before)}."
-    return text
+        lines.append(f"Beside it, {CONTROLS[control['control']]}: {scores_of(control, before)}.")
+    return "\n  ".join(filter(None, lines))
 
 
-def _of_time(times: dict[str, Any]) -> str:
-    after, is_exported = times["after_ms"], "original_ms" in times
-    rivals = {f"the reference {'exported' if is_exported else 'made compact'} too": "before_ms"}
-    rivals |= {"the original in stock PyG": "original_ms"} if is_exported else {}
-
-    def against(ms: float) -> str:
-        ratios = (f"{times[key] / ms:.1f} times as fast as {name}" for name, key in rivals.items())
-        return f"{ms:,.2f} ms: {', and '.join(ratios)}."
-
-    form = "The exported program" if is_exported else "The compact form"
-    text = f"{form} scores the whole graph in {against(after)}"
-    if sparsify := times.get("sparsify_ms"):
-        text += (
-            f"\n  A new graph needs sparsify first, which makes that {against(after + sparsify)}"
+def _of_edges(config: dict[str, Any], after: Row, thinned: list[Row]) -> str:
+    is_stored = config["serve"] == "nodes"
+    if after["student"] == "mlp" or config["pruner"] == "none":
+        return ""
+    if after["graph_sparsity"]:
+        rule = (
+            f"Each node keeps its best {after['cap']} incoming arcs" if after["cap"] else "Edges go"
         )
-        if sparsify > after:
-            text += " If every call has a new graph, compress with --pruner none."
-    return text
+        gain = (
+            "the stored graph smaller, and a request faster"
+            if is_stored
+            else "a call faster, with sparsify counted"
+        )
+        return f"{rule}, which makes {gain}." if after["student"] else ""
+    if any(row["student"] != "mlp" for row in thinned):
+        return "All edges stay, since validation needs them."
+    return "All edges stay, since " + (
+        "the rule finds few to remove."
+        if is_stored
+        else "removing them takes more time than it saves. For a stored graph, try --serve nodes."
+    )
+
+
+def _of_time(config: dict[str, Any], after: Row, end: dict[str, Any]) -> list[str]:
+    form, ms = end.get("timed", "compact"), end["after_ms"]
+    rivals = {
+        "before_ms": f"the reference {form} too",
+        "original_ms": "the original in stock PyG",
+        "sampled_ms": "the original on a sample of 25 and 10 neighbours",
+    }
+    ratios = (
+        f"{end[key] / ms:.1f} times as fast as {name}" for key, name in rivals.items() if key in end
+    )
+    work = "scores the whole graph" if config["serve"] == "graph" else "fetches and scores a node"
+    lines = [f"{form[0].upper() + form[1:]}, it {work} in {ms:,.2f} ms: {'; '.join(ratios)}."]
+    if "hops" in end and after["student"] != "mlp":
+        exact = f", and {end['exact_hops']} make its degrees exact" * (
+            end["exact_hops"] > end["hops"]
+        )
+        lines.append(f"A request holds {end['hops']} hops{exact}.")
+    return lines
+
+
+def _of_decisions(end: dict[str, Any]) -> list[str]:
+    lines = []
+    if "flips" in end:
+        lines.append(f"On test, {end['flips']:.1%} of the decisions flip.")
+    if "recalls" in end:
+        recalls = "from {:.1%} to {:.1%}".format(*end["recalls"])
+        lines[0] += f" The recall of the rarest class, {plain(end['rarest'])}, goes {recalls}."
+    if "alerts" in end:
+        counts = ("top {:.0%}, {:,} to {:,}".format(*alerts) for alerts in end["alerts"])
+        lines.append(f"Test alerts at the reference's thresholds: {'; '.join(counts)}.")
+    if "top" in end:
+        lines.append(f"It has {end['top_shared']} of the reference's top {end['top']} test pairs.")
+    return lines

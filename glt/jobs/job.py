@@ -88,8 +88,8 @@ def run_job(
         job = plan(data, options)
         if in_vain := given_in_vain(options, job.unused):
             raise refusal(in_vain[0], job.unused)
-        if took_the_old_default(job, options, _older_runs(job, out)):
-            job = plan(job.setup.dataset, options := {**options, "model": "gcn"})
+        if older := older_defaults(job, options, _older_runs(job, out)):
+            job = plan(data, options := {**options, **older})
         out = out(*job.words) if callable(out) else out
         if out is not None and (folder := Path(out).expanduser()).joinpath("config.json").is_file():
             job = _as_an_older_run(job, plan, options, read_config(folder))
@@ -115,16 +115,21 @@ def _as_an_older_run(
 
 
 def _older_runs(job: Job, out: Any) -> list[RunConfig]:
-    if job.setup.is_auto and callable(out):
-        out = out(job.words[0], "gcn", *job.words[2:])
-    is_a_run = job.setup.is_auto and out and Path(out, "config.json").expanduser().is_file()
+    if callable(out):
+        out = out(job.words[0], "gcn" if job.setup.is_auto else job.words[1], *job.words[2:])
+    is_a_run = out and Path(out, "config.json").expanduser().is_file()
     return [read_config(Path(out).expanduser())] if is_a_run else []
 
 
-def took_the_old_default(job: Job, options: Mapping[str, Any], stored: Iterable[RunConfig]) -> bool:
-    """Before format 3 a command that named no model meant gcn, and its run goes on with that."""
-    is_default = job.setup.is_auto and options.get("model") is None
-    return is_default and any(c["format_version"] < 3 and c["model"] == "gcn" for c in stored)
+def older_defaults(
+    job: Job, options: Mapping[str, Any], stored: Iterable[RunConfig]
+) -> dict[str, str]:
+    """What a command that leaves them out meant before format 3. Its run goes on with that."""
+    before = {"model": "gcn"} if job.setup.is_auto else {}
+    before |= {"pruner": "degree"} if job.config["kind"] == "compress" else {}
+    older = [c for c in stored if c["format_version"] < 3 and c["kind"] == job.config["kind"]]
+    left_out = {key: value for key, value in before.items() if options.get(key) is None}
+    return {key: value for key, value in left_out.items() if any(c[key] == value for c in older)}
 
 
 def work(job: Job, store: Store, progress: bool, say: TextIO | None = None) -> None:

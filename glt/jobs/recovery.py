@@ -1,7 +1,8 @@
-"""Making a narrower model, or one on fewer edges, give the reference's outputs, with no label."""
+"""Making a narrower model, or one on fewer edges, give the reference's outputs."""
 
 import copy
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -9,23 +10,27 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn import Linear, Module
+from torch.nn.utils import parametrize
 from torch.optim.lr_scheduler import LambdaLR
 from torch_geometric import nn
 from torch_geometric.data import Data
 
 from glt.accel.optional import materialised
 from glt.graphs.batch import Batch
-from glt.graphs.features import as_csr, rows_of, to_scipy
+from glt.graphs.features import as_csr, blocks, rows_of, to_scipy
 from glt.graphs.operations import quick_dropout
 from glt.pruning.narrowing import Narrowing
 from glt.system.randomness import derive_seed, seeded
+from glt.tasks.samplers import LabelledBatch
 from glt.training.bound_model import BoundModel, SparseFeatures
+from glt.training.model_spec import ModelSpec
 from glt.training.trial import Trial
 
 RIDGE = 1e-3
 STEP, WARM_UP = 0.05, 10  # as a share of a tensor's size; epochs
 # Made-up nodes, which take some of their features from others, stand in for the new ones.
 MIXED_SHARE, VIEWS, MOST_VIEW_VALUES = 0.3, 16, 200_000_000
+DISTANCE = 0.1  # beside the labels, the weight of the distance to the reference's outputs
 MOST_ROWS = 20_000
 LINEAR = (Linear, nn.Linear)
 
@@ -43,16 +48,15 @@ class Recovery:
         self._mixed: dict[int, dict[str, Tensor]] = {}
         self._answers: dict[int, Tensor] = {}
 
-    def _bound(self, module: Module) -> BoundModel:
-        spec = self.trial.spec.with_module(module)
+    def _bound(self, model: Module | ModelSpec) -> BoundModel:
+        spec = model if isinstance(model, ModelSpec) else self.trial.spec.with_module(model)
         return spec.bind(self.sampler, features=self.features, device=self.device)
 
     @torch.no_grad()
     def refit(self, narrow: Module, narrowing: Narrowing, wide: Module) -> None:
         """Each linear layer that lost inputs makes up for them from the rest, by least squares."""
-        batch = replace(
-            next(self.sampler.imitation_batches()), blocks=None
-        )  # which would skip the hooks
+        # Blocks would skip the hooks.
+        batch = replace(next(self.sampler.imitation_batches()).batch, blocks=None)
         wanted: dict[str, Tensor] = {}
         before, after = self._bound(wide), self._bound(narrow)
         lost_inputs = [
@@ -80,38 +84,53 @@ class Recovery:
         narrow.load_state_dict(after.module.state_dict())
 
     @torch.enable_grad()
-    def imitate(self, student: Module, edges: Tensor, epochs: int) -> None:
+    def imitate(self, student: ModelSpec, edges: Tensor, epochs: int, with_labels: bool) -> None:
         """Distil the reference into the student, on these edges. Validation takes no part."""
-        net, imitation_batches = self._bound(student), self._batch_pairs(edges)
+        net, lessons = self._bound(student), self._lessons(edges)
+        objective, with_labels = self.trial.objective, with_labels and not net.call.reads_labels
         adam = torch.optim.Adam(
             map(_in_proportion, net.module.requires_grad_().parameters()), fused=True
         )
         rates = LambdaLR(adam, lambda epoch: min((epoch + 1) / WARM_UP, 1 - epoch / epochs))
         for epoch in range(epochs):
-            for batch, thinned in imitation_batches():
-                view = self._view(batch, epoch % self.views)
-                wanted = self._wanted(batch, view, epoch % self.views)
+            for (batch, y, in_loss), wanted in lessons(epoch % self.views):
                 adam.zero_grad()
-                errors = net(_with(thinned, view)) - wanted
-                net.backward(errors.square().mean() / wanted.var(correction=0).clamp(min=1e-12))
+                outputs = net(batch)
+                loss = F.mse_loss(outputs, wanted) / wanted.var(correction=0).clamp(min=1e-12)
+                if with_labels and in_loss.any():
+                    soft = objective.soft_loss(outputs, wanted)
+                    hard = in_loss.float().mean() * objective.loss(outputs, y, in_loss)
+                    loss = DISTANCE * loss + soft + hard
+                net.backward(loss)
                 adam.step()
             rates.step()
-        student.load_state_dict(net.module.state_dict())
+        student.module.load_state_dict(net.module.state_dict())
 
-    def _batch_pairs(self, edges: Tensor) -> Callable[[], Iterator[tuple[Batch, Batch]]]:
-        """An epoch's batches, as the reference and as the student get them."""
+    def _lessons(self, edges: Tensor) -> Callable[[int], Iterator[tuple[LabelledBatch, Tensor]]]:
+        """From a view's number to an epoch: each batch for the student, and the answers to it."""
         dense = self.sampler
         pruned = type(dense)(dense.data, dense.pairing, edges, dense.settings)
-        if dense.draws:  # two samples would differ by more than the two models do
-            return lambda: ((batch, batch) for batch in pruned.imitation_batches())
         stays = torch.cat([edges, edges.new_ones(1)]).to(self.device)
-        return lambda: (
-            (
-                whole,
-                pruned.whole if whole is dense.whole else whole.keeping(stays[whole.edge_of_arc]),
-            )
-            for whole in dense.imitation_batches()
-        )
+
+        def epoch(number: int) -> Iterator[tuple[LabelledBatch, Tensor]]:
+            # Two samples would differ by more than the two models do, so both get the same.
+            for lesson in (pruned if dense.draws else dense).imitation_batches():
+                view = self._view(batch := lesson.batch, number)
+                wanted = self._wanted(batch, view, number)
+                if not dense.draws:
+                    is_whole = batch is dense.whole
+                    batch = pruned.whole if is_whole else batch.keeping(stays[batch.edge_of_arc])
+                yield lesson._replace(batch=_with(batch, view)), wanted
+
+        return epoch
+
+    @contextmanager
+    def in_proportion_to_features(self, layer: Linear) -> Iterator[None]:
+        """Meanwhile a new first layer learns as if every feature's largest size were 1."""
+        sizes = torch.stack([x.abs().amax(dim=0) for x in blocks(self.trial.data.x)]).amax(dim=0)
+        parametrize.register_parametrization(layer, "weight", _Over(sizes.where(sizes > 0, 1)))
+        yield
+        parametrize.remove_parametrizations(layer, "weight")
 
     def _view(self, batch: Batch, number: int) -> dict[str, Tensor]:
         """The features of made-up nodes. View 0 has the real ones."""
@@ -171,3 +190,12 @@ def _least_squares(layer: Any, inputs: Tensor, wanted: Tensor) -> None:
     layer.weight += change[:, : layer.weight.size(1)]
     if layer.bias is not None:
         layer.bias += change[:, -1]
+
+
+class _Over(Module):
+    def __init__(self, sizes: Tensor) -> None:
+        super().__init__()
+        self.sizes = sizes
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight / self.sizes.to(weight.device)

@@ -203,10 +203,12 @@ def _paired_over_items(plan: Job, run: Run, winner: Row, dense: Row) -> Differen
         module = ticket.narrowing.narrow(trial.spec.load(ticket.trained_state))
         return trial.predict_on(trial.whole, module, ticket.edge_mask, "test_mask")[0]
 
-    ours, theirs = map(predictions, tickets)
-    error = PairedError(trial.objective, theirs, trial.task.labels("test_mask"))(ours)
+    y, is_compressed = trial.task.labels("test_mask"), "units" in winner
+    if not (error := is_compressed and run.conclusion(trial.seed).get("test_error")):
+        ours, theirs = map(predictions, tickets)
+        error = PairedError(trial.objective, theirs, y)(ours)
     margin = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) * error
-    return Difference(winner["test_score"] - dense["test_score"], margin, len(ours))
+    return Difference(winner["test_score"] - dense["test_score"], margin, len(y))
 
 
 def _could_go_on(run: Run, winner: Row) -> bool:

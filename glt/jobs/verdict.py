@@ -1,64 +1,57 @@
-"""Whether a smaller model can be expected to stay within the tolerance on new nodes.
+"""How much a smaller model may be expected to lose on new nodes.
 
-Its validation score must. But that is noisy, and of many tries one passes by luck. So a steadier
-estimate of its loss must be within half of the tolerance too.
+Its validation score is noisy, and of many tries one passes by luck. So the loss counts as small
+only if it is small beyond that noise, or if the two models hardly disagree.
 """
 
 import warnings
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from glt.runs.winner import ROUNDING, gain
+from glt.runs.winner import PairedError, gain
 from glt.system.randomness import seeded
+from glt.tasks.metrics import sign_of
 from glt.tasks.objectives import Objective
 
 DRAWS, MOST_ITEMS = 40, 20_000
-STEADY_SHARE = 0.5
+STEADY_SHARE = 0.5  # of the tolerance, for the loss that disagreements are expected to bring
+CONFIDENCE = 0.85
 
 
 class Verdict(NamedTuple):
     val_score: float
     expected_loss: float
-    is_steady: bool
-    validates: bool
+    loss_bound: float  # the least tolerance that accepts it
 
 
 class Judge:
-    def __init__(
-        self, objective: Objective, reference: Tensor, y: Tensor, metric: str, tolerance: float
-    ) -> None:
-        self.objective, self.reference, self.y = objective, reference, y
-        self.metric, self.tolerance = metric, tolerance
+    def __init__(self, objective: Objective, reference: Tensor, y: Tensor, metric: str) -> None:
+        self.objective, self.reference, self.y, self.metric = objective, reference, y, metric
+        self.score = float(objective.score(reference, y))
+        self.error = PairedError(objective, reference, y)
         with seeded(0):
             self.sample = torch.randperm(len(y))[:MOST_ITEMS]
             self.labels = objective.plausible_labels(reference[self.sample], y[self.sample], DRAWS)
-            self.resamples = self.sample[torch.randint(len(self.sample), (DRAWS, len(self.sample)))]
 
     def __call__(self, predictions: Tensor) -> Verdict:
-        measured = self._loss(predictions, slice(None), self.y)
+        score = float(self.objective.score(predictions, self.y))
+        measured = -gain(self.metric, score, self.score)
+        margin = NormalDist().inv_cdf(CONFIDENCE) * self.error(predictions)
+        bound = -gain(self.metric, score - sign_of(self.metric) * margin, self.score)
+        if self.labels is None:
+            return Verdict(score, bound, bound)
         with warnings.catch_warnings(action="ignore"):  # a draw may lack a class
-            if self.labels is not None:  # it asks how far the two disagree, and no true label
-                expected = np.nanmean(
-                    [self._loss(predictions, self.sample, y) for y in self.labels]
-                )
-            else:
-                noise = np.nanstd(
-                    [self._loss(predictions, items, self.y[items]) for items in self.resamples]
-                )
-                expected = max(measured, 0) + noise
-        share = STEADY_SHARE if self.labels is not None else 1
-        return Verdict(
-            float(self.objective.score(predictions, self.y)),
-            float(expected),
-            bool(expected <= share * self.tolerance + ROUNDING),
-            measured <= self.tolerance + ROUNDING,
-        )
+            expected = float(np.nanmean([self._loss(predictions, y) for y in self.labels]))
+        return Verdict(score, expected, min(bound, max(measured, expected / STEADY_SHARE)))
 
-    def _loss(self, predictions: Tensor, items: Tensor | slice, y: Tensor) -> float:
+    def _loss(self, predictions: Tensor, y: Tensor) -> float:
+        """Against labels drawn from the reference's beliefs, so no true label's luck is in it."""
         ours, theirs = (
-            self.objective.score(outputs[items], y) for outputs in (predictions, self.reference)
+            float(self.objective.score(outputs[self.sample], y, quick=True))
+            for outputs in (predictions, self.reference)
         )
-        return -gain(self.metric, float(ours), float(theirs))
+        return -gain(self.metric, ours, theirs)

@@ -15,6 +15,7 @@ from glt.graphs.typed import OF_ITEMS, as_pyg
 from glt.pruning.apply import prune_edges
 from glt.pruning.base import EdgePruner
 from glt.system.randomness import derive_seed, generator_for, seeded
+from glt.training.trial import ArcRule as ArcRule
 from glt.training.trial import EdgeRule
 
 
@@ -89,3 +90,12 @@ def at_random(seed: int) -> EdgeRule:
         return order < round(count * (1 - share))
 
     return rule
+
+
+def at_share(rule: EdgeRule, share: float) -> ArcRule:
+    return lambda data: pairing_of(data).arcs_of(rule(data, share))
+
+
+def no_arcs(data: Data) -> Tensor:
+    """As under any rule, the self-loops stay."""
+    return data.edge_index[0] == data.edge_index[1]

@@ -11,6 +11,7 @@ AXES = {"latency_ms": ("Latency (ms)", 1), "bytes": ("Weights (kB)", 1e-3), "edg
 RESULT: Style = {"marker": "*", "markersize": 11, "markeredgecolor": "black", "linestyle": "none"}
 MISSED: Style = {"marker": "x", "markersize": 5, "linestyle": "none"}
 SCRATCH: Style = {"marker": "D", "markersize": 5, "markerfacecolor": "white", "linestyle": "none"}
+LOOKS = {"from scratch": SCRATCH, "mlp": SCRATCH | {"marker": "s"}}
 
 
 def draw_compressions(sheet: Sheet, panel: Panel, styles: dict[str, Style]) -> None:
@@ -20,7 +21,10 @@ def draw_compressions(sheet: Sheet, panel: Panel, styles: dict[str, Style]) -> N
     key = [(f"edges by {series.label}", styles[series.label]) for series in drawn]
     key += [("reference", DENSE), ("a seed's result", grey | RESULT)]
     key += [("outside the tolerance", grey | MISSED)]
-    key += [("that width from scratch", grey | SCRATCH)] * any(s.controls for s in drawn)
+    students = {row["student"] for series in drawn for row in series.results}
+    key += [
+        (name.replace("mlp", "an MLP"), grey | LOOKS[name]) for name in LOOKS if name in students
+    ]
     sheet.heading(f"{panel.title}: compressed")
     sheet.legend(key)
     axes = sheet.row()
@@ -39,16 +43,15 @@ def draw_compressions(sheet: Sheet, panel: Panel, styles: dict[str, Style]) -> N
             ax.xaxis.set_minor_formatter(NullFormatter())
         ax.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:,.10g}"))
         for series in drawn:
-            style, winners = styles[series.label], {row["seed"]: row for row in series.winners}
+            style = styles[series.label]
             seeds = group_by(series.results, lambda row: row["seed"])
-            lines = [
-                ([row for row in tried if row["accepted"]], {"linewidth": 0.9}) for tried in seeds
-            ]
-            controls = [winners[c["seed"]] | c for c in series.controls if c["seed"] in winners]
+            others = [row for row in series.results if row["student"] in LOOKS]
+            tried = [[row for row in own if row not in others] for own in seeds]
+            lines = [([row for row in own if row["accepted"]], {"linewidth": 0.9}) for own in tried]
             for rows, look in (
                 *lines,
-                ([row for row in series.results if not row["accepted"]], MISSED),
-                (controls, SCRATCH),
+                ([row for own in tried for row in own if not row["accepted"]], MISSED),
+                *(([row], LOOKS[row["student"]]) for row in others),
                 (series.winners, RESULT),
             ):
                 places = [scale * row[column] for row in rows]

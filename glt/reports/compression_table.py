@@ -1,6 +1,6 @@
 """The table of compressions: each model before and after."""
 
-from glt.reports.groups import Panel
+from glt.reports.groups import Panel, group_by
 from glt.reports.stats import paired, spread, spread_of
 from glt.reports.table import (
     ReportColumn,
@@ -10,6 +10,12 @@ from glt.reports.table import (
     score_column,
     score_note,
 )
+
+CONTROLS = {
+    "narrow": "that width from scratch",
+    "random-cap": "as many arcs at random",
+    "mlp": "an MLP",
+}
 
 
 def compression_table(panel: Panel) -> ReportTable:
@@ -24,7 +30,7 @@ def compression_table(panel: Panel) -> ReportTable:
         seeds = [row["seed"] for row in winners]
         references = [row for row in series.rounds[0] if row["seed"] in seeds]
         ends = [series.finished[seed].conclusion(seed) for seed in seeds]
-        forms |= {"exported" if "original_ms" in end else "compact" for end in ends}
+        forms |= {end.get("timed", "compact") for end in ends}
         unfollowed |= dict.fromkeys(ends[0]["unfollowed"])
         for name, results, time in (
             ("reference", references, "before_ms"),
@@ -39,12 +45,11 @@ def compression_table(panel: Panel) -> ReportTable:
             if results is winners:
                 row["speed_up"] = spread(end["before_ms"] / end["after_ms"] for end in ends)
                 row["difference"] = paired(winners, references)
+                row["flips"] = spread_of(ends, "flips") if all("flips" in e for e in ends) else None
             rows.append(row)
-        if controls := series.controls:
-            row = {"form": "that width from scratch", "seeds": len(controls)}
-            row |= {
-                key: spread_of(controls, key) for key in ("test_score", "units", "graph_sparsity")
-            }
+        for controls in group_by(series.controls, lambda row: row["control"]):
+            row = {"form": CONTROLS[controls[0]["control"]], "seeds": len(controls)}
+            row["test_score"] = spread_of(controls)
             rows.append(row | {"difference": paired(controls, references)})
     columns = [
         *(ReportColumn("form", "Model"), count_column("seeds", "Seeds")),
@@ -61,11 +66,13 @@ def compression_table(panel: Panel) -> ReportTable:
             ReportColumn("speed_up", "Speed-up", style=".1f"),
         ),
         ReportColumn("bytes", "Weights (kB)", 1e-3, ".1f"),
+        ReportColumn("flips", "Flips (%)", 100, ".1f"),
     ]
+    work = "the whole graph" if panel.config["serve"] == "graph" else "fetching and scoring a node"
     note = (
         f"{score_note(panel)} The test items were absent from the training. Differences from the "
-        "reference are paired by seed, with a 95% interval. Latency is for the whole graph, "
-        f"without sparsify, with both models {' or '.join(sorted(forms)) or 'alike'} and timed in "
+        f"reference are paired by seed, with a 95% interval. Latency is for {work}, "
+        f"with both models {' or '.join(sorted(forms)) or 'alike'} and timed in "
         "turns. Unfinished seeds, and those whose reference does not beat a constant guess, are "
         "left out."
     )

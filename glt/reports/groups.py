@@ -38,6 +38,7 @@ SETUP += [
     "x_as_given",
     "fit_non_edges",
     "checkpoint",
+    "serve",
     "metric_fingerprint",
 ]
 SETUP += [f"{role}{end}" for role in OWN_PARTS for end in ("", "_fingerprint")]

@@ -25,10 +25,11 @@ from glt.system.held_values import edited
 
 Row = dict[str, Any]  # of results.csv, or of another table
 DATA_KEY = "data"
-MOST_COMPRESSION_ROUNDS = 24
+MOST_COMPRESSION_ROUNDS = 200
 
 GROWING = ("seeds", "rewire", "edges")
 WINNER_RULE = ("tolerance", "confidence")
+GOAL = ("tolerance", "speed_up", "max_bytes")  # of a compression
 STAMPS = ("format_version", "run_id", "versions", "portable", "parameters")
 NOTES: tuple[str, ...] = (
     *STAMPS,
@@ -53,13 +54,8 @@ def round_key(seed: int, round_: int) -> str:
     return f"seed-{seed}/round-{round_:02}"
 
 
-def controls_key(seed: int, round_: int | None = None) -> str:
-    """A compression has one record of controls, and a search one for each round."""
-    return f"seed-{seed}/controls" + ("" if round_ is None else f"-{round_:02}")
-
-
-def result_key(seed: int) -> str:
-    return f"seed-{seed}/result"
+def controls_key(seed: int, round_: int) -> str:
+    return f"seed-{seed}/controls-{round_:02}"
 
 
 def rewiring_key(seed: int, method: str, edges: int) -> str:
@@ -107,6 +103,10 @@ class RunConfig(dict[str, Any]):
     def dense_key(self, seed: int) -> str:
         """The record of the training that the others are compared with."""
         return round_key(seed, 0)
+
+    def result_key(self, seed: int) -> str:
+        """The record that names the seed's result. Only a compression has one."""
+        return f"seed-{seed}/result"
 
     def key_of_row(self, table: str, row: Row) -> str:
         return (controls_key if table == "controls" else round_key)(row["seed"], row["round"])
@@ -179,16 +179,39 @@ class SearchConfig(RunConfig):
 
 class CompressConfig(RunConfig):
     groups = (Reading, Training, Compressing)
-    may_differ = MAY_DIFFER - {
-        "tolerance"
-    }  # it steers by the tolerance, where a search only judges
+    may_differ = MAY_DIFFER - {"tolerance"}  # it steers by that, where a search only judges
 
     @property
     def compressing(self) -> Compressing:
         return Compressing(**pick(Compressing, self))
 
     def required_keys(self, seed: int) -> list[str]:
-        return [result_key(seed), *[controls_key(seed)] * self.compressing.controls]
+        return [self.result_key(seed), *[self.controls_key(seed)] * self.compressing.controls]
+
+    def result_key(self, seed: int) -> str:
+        return f"seed-{seed}/result{self._goal}"
+
+    def controls_key(self, seed: int) -> str:
+        return f"seed-{seed}/controls{self._goal}"
+
+    @property
+    def takes_another_goal(self) -> bool:
+        """Before format 3, a round did not say which tolerances accept it."""
+        return self.get("format_version", 3) >= 3
+
+    @property
+    def _goal(self) -> str:
+        """Each goal has its own result, from rounds that all share."""
+        words = (f"-{name}-{self[name]}" for name in GOAL if self.get(name) is not None)
+        return "".join(words) if self.takes_another_goal else ""
+
+    def later_columns(self, table: str, row: Row) -> Row:
+        if table != "results":
+            return {}
+        bound = row.get("loss_bound")
+        accepted = row["accepted"] if bound is None else bound <= self["tolerance"] + 1e-9
+        later = {key: row.get(key) for key in ("student", "cap", "loss_bound")}
+        return {"accepted": accepted} | super().later_columns(table, row) | later
 
     def possible_keys(self, seed: int) -> list[str]:
         """Every round that it might make, since it finds its own number of them."""
@@ -196,7 +219,11 @@ class CompressConfig(RunConfig):
         return [initial_key(seed), *rounds, *self.required_keys(seed)]
 
     def key_of_row(self, table: str, row: Row) -> str:
-        return controls_key(row["seed"]) if table == "controls" else super().key_of_row(table, row)
+        return (
+            self.controls_key(row["seed"])
+            if table == "controls"
+            else super().key_of_row(table, row)
+        )
 
 
 class EvaluateConfig(RunConfig):

@@ -12,7 +12,7 @@ import torch
 from glt.data.dataset import Dataset, fingerprint_with_scaling
 from glt.data.labels import UNLABELLED
 from glt.errors import GltError
-from glt.runs.config import DATA_KEY, GROWING, KINDS, WINNER_RULE, RunConfig
+from glt.runs.config import DATA_KEY, GOAL, GROWING, KINDS, WINNER_RULE, CompressConfig, RunConfig
 from glt.runs.record_file import SUFFIX, damaged, read_tensor
 from glt.settings import Reading, names_of
 from glt.spectral.options import USED_BY
@@ -71,6 +71,7 @@ def as_written(folder: Path) -> Entries:
 def extension(stored: RunConfig, wanted: RunConfig, folder: Path) -> Entries:
     """What `wanted` adds to the stored run: seeds, rewirings, rounds, controls, its winners."""
     unshared = _unshared_options(stored, wanted)
+    unshared += GOAL if isinstance(stored, CompressConfig) and stored.takes_another_goal else ()
     if changed := [key for key in stored.differences(wanted) if key not in unshared]:
         if "data_fingerprint" in changed:
             changed += [key for key in names_of(Reading) if stored[key] != wanted[key]]

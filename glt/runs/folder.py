@@ -47,7 +47,7 @@ class Folder(Store):
         write_record(self._file(key), Record(info, record.tensors))
         for table in record.info.keys() & TABLES:
             with self.locked():
-                rows = [self._completed(table, row) for row in record.info[table]]
+                rows = [self.completed(table, row) for row in record.info[table]]
                 append_to_table(self.path / f"{table}.csv", rows)
 
     def get(self, key: str) -> Record:

@@ -10,21 +10,14 @@ from glt.data.dataset import Dataset
 from glt.data.features import as_scaled
 from glt.errors import GltError
 from glt.pruning.narrowing import Narrowing
-from glt.runs.config import (
-    DATA_KEY,
-    WINNER_RULE,
-    Row,
-    RunConfig,
-    initial_key,
-    result_key,
-    round_key,
-)
+from glt.runs.config import DATA_KEY, WINNER_RULE, Row, RunConfig, initial_key, round_key
 from glt.runs.config_file import read_config
 from glt.runs.folder import Folder
 from glt.runs.records import read_data, read_round
 from glt.runs.store import TABLES, Store
-from glt.runs.winner import Guess, constant_guess, is_smaller, matches_dense
+from glt.runs.winner import Guess, constant_guess, is_smaller, matches_dense, speed_up_in
 from glt.settings import training_of
+from glt.tickets.extras import Extras
 from glt.tickets.ticket import Ticket
 
 if TYPE_CHECKING:
@@ -125,12 +118,23 @@ class Run:
         return matches_dense(row, dense, *rule) and self.guess(row["seed"]).is_beaten_by(row)
 
     def _compressed(self, reference: Row, tried: list[Row]) -> Row:
-        accepted = [row for row in tried if row["accepted"] and is_smaller(row, reference)]
-        if not accepted and self.is_finished(reference["seed"]):
-            seed = reference["seed"]
+        if not self.is_finished(seed := reference["seed"]):
+            smaller = (row for row in tried if row["accepted"] and is_smaller(row, reference))
+            return min(smaller, key=lambda row: (row["bytes"], row["edges"]), default=reference)
+        round_ = self.conclusion(seed)["round"]
+        if shortfall := self.shortfall(seed):
+            warnings.warn(f"For seed {seed}, {shortfall}", stacklevel=3)
+        elif not round_ and not (self.config["speed_up"] or self.config["max_bytes"]):
             message = f"For seed {seed}, {self.why_not_smaller(seed)} This is the reference itself."
             warnings.warn(message, stacklevel=3)
-        return [reference, *accepted][-1]
+        return next((row for row in tried if row["round"] == round_), reference)
+
+    def shortfall(self, seed: int) -> str | None:
+        """If a compression missed its `speed_up`, a sentence that says so."""
+        wanted, reached = self.config["speed_up"], speed_up_in(self.conclusion(seed))
+        if not wanted or reached >= wanted:
+            return None
+        return f"no model is {wanted:g} times as fast. This is the fastest, at {reached:.1f} times."
 
     def why_not_smaller(self, seed: int) -> str:
         """Why a compression accepted no round, as a sentence."""
@@ -153,7 +157,7 @@ class Run:
 
     def conclusion(self, seed: int) -> dict[str, Any]:
         """A compression's result: its `round`, `before_ms`, `after_ms` and `unfollowed` layers."""
-        return dict(self._store.info(result_key(seed)))
+        return dict(self._store.info(self._store.config.result_key(seed)))
 
     def ticket(self, seed: int | None = None, round: int | None = None) -> Ticket:
         """One round's ticket; by default the first seed's winner."""
@@ -164,10 +168,11 @@ class Run:
         record = self._store.get(round_key(row["seed"], row["round"]))
         masks, trained = read_round(record)
         initial = self._store.get(initial_key(row["seed"])).tensors
-        initial = {name: initial[name] for name in trained}
+        extras = Extras.read(record.info, record.tensors)
+        initial = trained if extras.mlp else {name: initial[name] for name in trained}
         narrowing, program = Narrowing(**record.info.get("narrowing", {})), None
-        if result_key(row["seed"]) in self._store:
-            result = self._store.get(result_key(row["seed"]))
+        if (result_key := self._store.config.result_key(row["seed"])) in self._store:
+            result = self._store.get(result_key)
             program = (
                 result.tensors.get("program", result.info.get("no_program"))
                 if result.info["round"] == row["round"]
@@ -176,7 +181,7 @@ class Run:
         config = RunConfig.of(self.config).of_seed(row["seed"])
         dataset = as_scaled(self.dataset, config, row["seed"])
         parts = (masks.edges, masks.weights, initial, trained, config, dataset)
-        return Ticket(row, *parts, narrowing, program)
+        return Ticket(row, *parts, narrowing, program, extras)
 
 
 def load(path: str | Path) -> Run:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from torch import Tensor
 
 from glt.data.dataset import Dataset
-from glt.runs.config import DATA_KEY, Row, RunConfig, controls_key, needed_by, result_key, round_key
+from glt.runs.config import DATA_KEY, Row, RunConfig, controls_key, needed_by, round_key
 
 TABLES = ("results", "controls", "relations")
 
@@ -73,11 +73,9 @@ class Store:
             return re.sub(r"\d+", lambda digits: digits[0].zfill(20), key)
 
         keys = sorted(self.keys(), key=numeric_order)
-        return [
-            self._completed(table, row) for key in keys for row in self.info(key).get(table, [])
-        ]
+        return [self.completed(table, row) for key in keys for row in self.info(key).get(table, [])]
 
-    def _completed(self, table: str, row: Row) -> Row:
+    def completed(self, table: str, row: Row) -> Row:
         later = self.config.later_columns(table, row)
         return {key: value for key, value in row.items() if key not in later} | later
 
@@ -94,10 +92,11 @@ class Store:
 
     def is_finished(self, seed: int, wanted: RunConfig) -> bool:
         """Does it hold what `wanted` asks for, with no record lost from under a later one?"""
+        wanted = RunConfig.of(wanted | {"format_version": self.config.get("format_version", 3)})
         present = {key for key in wanted.possible_keys(seed) if key in self}
         needed = {*self.required_keys(seed, wanted)}.union(*map(needed_by, present)) - {DATA_KEY}
-        if result_key(seed) in present:
-            needed.add(round_key(seed, self.info(result_key(seed))["round"]))
+        if (result := wanted.result_key(seed)) in present:
+            needed.add(round_key(seed, self.info(result)["round"]))
         return needed <= present
 
     def outdated(self, seed: int) -> list[Row]:

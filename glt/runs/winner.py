@@ -3,7 +3,7 @@
 import math
 import warnings
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -64,6 +64,11 @@ def matches_dense(row: Row, dense: Row, tolerance: float, confidence: float) -> 
 def is_smaller(row: Row, reference: Row) -> bool:
     """Of a compression's round. A rule fitted to a tiny training graph may remove no edge."""
     return row["units"] < reference["units"] or row["edges"] < reference["edges"]
+
+
+def speed_up_in(times: dict[str, Any]) -> float:
+    """Of a compression's result, over the reference at its fastest: exported, or as it is."""
+    return min(times["before_ms"], times.get("original_ms", math.inf)) / times["after_ms"]
 
 
 def most_lost(row: Row, dense: Row, confidence: float) -> float:

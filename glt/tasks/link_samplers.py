@@ -64,8 +64,8 @@ class LinkSampler(Sampler):
     def distilled_beside(self, batch: Batch, of_pairs: bool) -> Batch:
         return next(self.some_rows(of_pairs))
 
-    def imitation_batches(self) -> Iterator[Batch]:
-        return (labelled.batch for labelled in self.train_batches())
+    def imitation_batches(self) -> Iterator[LabelledBatch]:
+        return self.train_batches()
 
     def train_batches(self, targeted: Tensor | None = None) -> Iterator[LabelledBatch]:
         count = self._links.size(1)

@@ -127,8 +127,8 @@ class NeighbourLinkSampler(Neighbourhoods, LinkSampler):
             self._of_rows(chunk.unique(), of_pairs) for chunk in self.a_few_batches(self.num_rows)
         )
 
-    def imitation_batches(self) -> Iterator[Batch]:
-        return (labelled.batch for labelled in islice(self.train_batches(), IMITATION_STEPS))
+    def imitation_batches(self) -> Iterator[LabelledBatch]:
+        return islice(self.train_batches(), IMITATION_STEPS)
 
     def train_batches(self, targeted: Tensor | None = None) -> Iterator[LabelledBatch]:
         """A batch's links are hidden from its messages, so it must leave most of them."""

@@ -86,6 +86,10 @@ class Objective(ABC):
         """A model's outputs, in a form where a distance between two of them means something."""
         return outputs
 
+    def soft_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor | float:
+        """The loss with another model's beliefs for labels, where outputs are beliefs."""
+        return 0.0
+
     def plausible_labels(self, predictions: Tensor, y: Tensor, count: int) -> Tensor | None:
         """Draw `count` sets of labels from these predictions, after calibrating them on `y`."""
         return None
@@ -160,6 +164,9 @@ class Classes(Objective):
     def comparable(self, outputs: Tensor) -> Tensor:
         return outputs - outputs.mean(dim=1, keepdim=True)
 
+    def soft_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor:
+        return F.cross_entropy(outputs, teacher.softmax(dim=1))
+
     def plausible_labels(self, predictions: Tensor, y: Tensor, count: int) -> Tensor | None:
         logits = self.comparable(predictions)
         logits = logits / logits.std().clamp(min=1e-12)
@@ -197,6 +204,9 @@ class MultiLabel(Objective):
         cells = in_loss[:, None] & ~y.isnan()
         odds = self._odds_against.to(y).expand_as(y)[cells] if self.settings.class_weight else None
         return F.binary_cross_entropy_with_logits(outputs[cells], y[cells], pos_weight=odds)
+
+    def soft_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor:
+        return F.binary_cross_entropy_with_logits(outputs, teacher.sigmoid())
 
     def perfect(self, y: Tensor) -> Tensor:
         return SURE * (2 * y.nan_to_num() - 1)

@@ -97,9 +97,9 @@ class Sampler(ABC):
         """The rows on which a step imitates the dense model, beside this batch's labels."""
         return batch
 
-    def imitation_batches(self) -> Iterator[Batch]:
-        """An epoch on which to imitate another model. It needs no labels."""
-        return self.some_rows()
+    def imitation_batches(self) -> Iterator[LabelledBatch]:
+        """An epoch on which to imitate another model. A batch may have no label."""
+        return map(self._labelled, self.some_rows())
 
     def train_batches(self, targeted: Tensor | None = None) -> Iterator[LabelledBatch]:
         """One epoch. A pruner may have other items than the training ones `targeted`."""

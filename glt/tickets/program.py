@@ -24,6 +24,7 @@ from glt.graphs.attributes import tensors_in
 from glt.graphs.batch import Batch
 from glt.graphs.typed import schema_of
 from glt.models.calling import DATA
+from glt.system.randomness import seeded
 from glt.training.model_spec import ModelSpec
 
 PACKAGE = str(Path(__file__).parent.parent)
@@ -103,6 +104,14 @@ def as_program(spec: ModelSpec) -> bytes:
             f"torch.export cannot write {name} for graphs of any size ({first_line(error)}). Use "
             "ticket.compact() in Python, or export to a .pt file."
         ) from error
+
+
+def rule_as_program(rule: Module, features: int) -> bytes:
+    with seeded(0):
+        examples: Any = [
+            ([torch.rand(n, features), torch.randint(n, (2, 3 * n))], {}) for n in (20, 30)
+        ]
+    return _saved(_exported(rule, rule, *examples))
 
 
 def loaded(content: bytes) -> ExportedProgram:

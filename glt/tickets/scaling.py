@@ -5,7 +5,7 @@ Wrappers and unsaved buffers do it, so the module keeps its class and its `state
 
 import copy
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from functools import partial
 from typing import Any
@@ -34,7 +34,15 @@ def in_user_units(
                 vars(module)[method] = _Scaling(module, method)
     if targets is not None:
         module.register_buffer("target_scaling", targets.clone(), persistent=False)
-        module.register_forward_hook(partial(_unscale_outputs, target_type))
+        module.register_forward_hook(partial(_on_outputs, _unscaled, target_type))
+    return module
+
+
+def with_outputs_mapped(
+    module: Module, function: Callable[[Tensor], Tensor] | None, target_type: Any
+) -> Module:
+    if function:
+        module.register_forward_hook(partial(_on_outputs, partial(_mapped, function), target_type))
     return module
 
 
@@ -83,10 +91,18 @@ class _Scaling:
         return scaled(x, scaling).to(scaling.dtype)
 
 
-def _unscale_outputs(target_type: Any, module: Any, _: Any, outputs: Any) -> Any:
+def _on_outputs(function: Any, target_type: Any, module: Module, _: Any, outputs: Any) -> Any:
     if isinstance(outputs, tuple):
-        return (_unscale_outputs(target_type, module, _, outputs[0]), *outputs[1:])
+        return (_on_outputs(function, target_type, module, _, outputs[0]), *outputs[1:])
     if isinstance(outputs, Mapping):
         key = target_type or output_key(outputs)
-        return {**outputs, key: _unscale_outputs(None, module, _, outputs[key])}
+        return {**outputs, key: _on_outputs(function, None, module, _, outputs[key])}
+    return function(module, outputs)
+
+
+def _unscaled(module: Any, outputs: Tensor) -> Tensor:
     return outputs * module.target_scaling[1] + module.target_scaling[0]
+
+
+def _mapped(function: Callable[[Tensor], Tensor], _: Module, outputs: Tensor) -> Tensor:
+    return function(materialised(outputs))

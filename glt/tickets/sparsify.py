@@ -4,6 +4,9 @@ import copy
 import warnings
 from typing import Any
 
+import torch
+from torch import Tensor
+from torch.nn import Module
 from torch_geometric.data import Batch, Data, HeteroData
 
 from glt.data.tensors import checked_arcs, count_nodes
@@ -14,7 +17,7 @@ from glt.graphs.edges import pairing_of
 from glt.graphs.typed import Schema, arcs_by_relation
 from glt.pruning.base import EdgePruner
 from glt.pruning.registry import PrunerSource
-from glt.pruning.rule import rule_of
+from glt.pruning.rule import ArcRule, rule_of
 
 WHOLE = 0.9  # of the run's nodes; a smaller graph may be a part of one
 
@@ -22,9 +25,7 @@ WHOLE = 0.9  # of the run's nodes; a smaller graph may be a part of one
 def sparsified(
     new: Any, config: dict[str, Any], result: dict[str, Any], pruner: Any, schema: Schema | None
 ) -> Any:
-    if not isinstance(new, HeteroData if schema else Data):
-        kind = "HeteroData" if schema else "Data"
-        raise GltError(f"sparsify takes a PyG {kind}, and got {type(new).__name__}.")
+    _check_kind(new, HeteroData if schema else Data)
     if not result["graph_sparsity"]:
         return copy.copy(new)
     graph = flat_graph(new, schema) if schema else _plain(new)
@@ -41,6 +42,30 @@ def sparsified(
         return new.edge_subgraph(
             {r: arcs[places].to(new[r].edge_index.device) for r, places in part}
         )
+    return _with_arcs(new, arcs)
+
+
+def under_rule(new: Any, rule: ArcRule) -> Data:
+    _check_kind(new, Data)
+    return _with_arcs(new, rule(_plain(new)))
+
+
+def on_own_features(rule: Module, features: int, graph: Data) -> Tensor:
+    if graph.x is None or graph.x.shape[1:] != (features,):
+        raise GltError(
+            f"The rule ranks neighbours by their features. Give x, of {features} columns."
+        )
+    return rule(
+        graph.x if graph.x.layout == torch.strided else graph.x.to_sparse_csr(), graph.edge_index
+    )
+
+
+def _check_kind(new: Any, kind: type) -> None:
+    if not isinstance(new, kind):
+        raise GltError(f"sparsify takes a PyG {kind.__name__}, and got {type(new).__name__}.")
+
+
+def _with_arcs(new: Data, arcs: Tensor) -> Data:
     arcs = arcs.to(new.edge_index.device)
     if isinstance(new, Batch):  # which records where each graph's arcs lie
         graphs = new.to_data_list()

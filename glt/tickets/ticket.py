@@ -1,6 +1,7 @@
 """One round's sparse graph and sparse model."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
@@ -18,7 +19,9 @@ from glt.graphs.edges import Pairing, pairing_of
 from glt.graphs.features import for_user_code
 from glt.graphs.masks import Tensors
 from glt.graphs.typed import as_pyg, schema_of
+from glt.models.features_only import FeaturesOnly
 from glt.pruning.narrowing import Narrowing
+from glt.pruning.rule import no_arcs
 from glt.pruning.units import without_unread
 from glt.settings import Training, training_of
 from glt.system.randomness import seeded
@@ -26,10 +29,11 @@ from glt.tasks.base import Task
 from glt.tasks.choice import task_for
 from glt.tickets.compact import compacted
 from glt.tickets.export import write_export, write_files
+from glt.tickets.extras import Extras
 from glt.tickets.onnx import as_onnx, check_installed
-from glt.tickets.program import as_program, first_line, loaded
-from glt.tickets.scaling import in_user_units
-from glt.tickets.sparsify import sparsified, warn_if_a_part_is_cut
+from glt.tickets.program import as_program, first_line, loaded, rule_as_program
+from glt.tickets.scaling import in_user_units, with_outputs_mapped
+from glt.tickets.sparsify import on_own_features, sparsified, under_rule, warn_if_a_part_is_cut
 from glt.training.model_source import ModelLike, ModelSource
 from glt.training.model_spec import ModelSpec
 from glt.training.probe import has_lazy_layers
@@ -53,6 +57,7 @@ class Ticket:
     dataset: Dataset = field(repr=False)
     narrowing: Narrowing = field(repr=False)  #: the hidden units that a compression kept
     _program: Tensor | str | None = field(repr=False)  # a .pt2, or why there is none
+    _extras: Extras = field(repr=False)
 
     @property
     def seed(self) -> int:
@@ -136,12 +141,23 @@ class Ticket:
 
     def sparsify(self, graph: Any, pruner: Any = None) -> Any:
         """A copy of a `Data` or `HeteroData`, without the edges that the ticket's rule removes."""
+        if self._extras.mlp:
+            return under_rule(graph, no_arcs)
+        if self._extras.rule:
+            return under_rule(graph, partial(on_own_features, self._rule, self._task.in_channels))
         thinned = sparsified(graph, self.config, self.result, pruner, schema_of(self._task.data))
         if not self._task.holds_out_graphs:
             warn_if_a_part_is_cut(graph, thinned, self._task.data.num_nodes)
         return thinned
 
+    @cached_property
+    def _rule(self) -> Module:
+        assert self._extras.rule
+        return in_user_units(copy.deepcopy(self._extras.rule), self.dataset.scaling, None, None)
+
     def _source(self, model: ModelLike | None) -> ModelSource:
+        if form := self._extras.mlp:
+            return ModelSource(FeaturesOnly.holding(self.trained_state, form))
         if model is None and self.config["model_fingerprint"]:
             raise GltError(
                 f"A run stores no code, so it cannot build {self.config['model']}. Pass the module "
@@ -182,6 +198,7 @@ class Ticket:
 
     def _in_user_units(self, module: Module) -> Module:
         scaling = None if self.config.get("x_as_given") else self.dataset.scaling
+        with_outputs_mapped(module, self._extras.calibration, self._task.output_key)
         if self._is_compressed and isinstance(self._task.output_key, str):
             module.register_forward_hook(partial(_only, self._task.output_key))
         return in_user_units(module, scaling, self.target_scaling, self._task.output_key).eval()
@@ -191,11 +208,16 @@ class Ticket:
     ) -> list[Path]:
         """Write the narrow model (.pt2, .onnx), the whole ticket (.pt), or the edges (.csv)."""
         path = Path(out).expanduser()
-        if path.suffix.lower() == ".pt2":
-            return write_files({path: lambda: self._as_program(model)}, overwrite)
-        if path.suffix.lower() == ".onnx":
-            check_installed()
-            return write_files({path: lambda: as_onnx(loaded(self._as_program(model)))}, overwrite)
+        if path.suffix.lower() in (".pt2", ".onnx"):
+            files: dict[Path, Callable[[], bytes]] = {path: partial(self._as_program, model)}
+            if path.suffix.lower() == ".onnx":
+                check_installed()
+                files = {path: lambda: as_onnx(loaded(self._as_program(model)))}
+            if self._extras.rule:
+                files[path.with_suffix(".edges.pt2")] = partial(
+                    rule_as_program, self._rule, self._task.in_channels
+                )
+            return write_files(files, overwrite)
         contents = {
             "config": self.config,
             "result": self.result,
@@ -206,6 +228,7 @@ class Ticket:
             "trained_state": self.trained_state,
             "target_scaling": self.target_scaling,
             "narrowing": asdict(self.narrowing),
+            "calibration": self._extras.calibration and self._extras.calibration.as_lists(),
         }
         return write_export(contents, self._task.dataset, path, overwrite)
 

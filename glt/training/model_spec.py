@@ -7,6 +7,7 @@ from functools import partial
 import torch
 from torch.nn import Module
 
+from glt.accel.optional import SPARSE_FEATURES
 from glt.graphs.batch import Batch
 from glt.graphs.masks import Tensors
 from glt.models.calling import Call
@@ -59,6 +60,12 @@ class ModelSpec:
     def with_module(self, module: Module) -> "ModelSpec":
         """The same model around a trained or narrowed module, which is called in the same way."""
         return replace(self, module=module)
+
+    def with_plain_module(self, module: Module) -> "ModelSpec":
+        """Around one that takes `x` and `edge_index`, and has no layer of PyG's."""
+        call = replace(self.call, positional=("x", "edge_index"), keywords=(), method="__call__")
+        shortcuts = tuple(name for name in self.shortcuts if name == SPARSE_FEATURES)
+        return replace(self, module=module, call=call, shortcuts=shortcuts)
 
     def with_shortcuts(self, shortcuts: tuple[str, ...]) -> "ModelSpec":
         return replace(self, shortcuts=shortcuts)

@@ -30,6 +30,8 @@ from glt.training.user_training import UserTraining
 
 # From a graph and the share of its edges to remove, a mask of those that stay.
 EdgeRule = Callable[[Data, float], Tensor]
+# From a graph, a mask of the arcs that stay.
+ArcRule = Callable[[Data], Tensor]
 
 
 class Outcome(NamedTuple):
@@ -60,9 +62,18 @@ class Trial:
     user: UserTraining = UserTraining()
     edge_rule: EdgeRule | None = None  # prunes the graphs that have new nodes
     distillation: Distillation | None = None  # for every ticket
+    arc_rule: ArcRule | None = None
 
     def with_edge_rule(self, rule: EdgeRule) -> "Trial":
         return self._with(edge_rule=rule)
+
+    def with_arc_rule(self, rule: ArcRule) -> "Trial":
+        """Then the rule alone says which edges each graph has."""
+        return self._with(arc_rule=rule)
+
+    def with_spec(self, spec: ModelSpec) -> "Trial":
+        """To score with another module. The engine stays this trial's."""
+        return self._with(spec=spec, dense=self.dense)
 
     def rewound_to(self, state: Tensors) -> "Trial":
         return self._with(initial=state)
@@ -161,6 +172,8 @@ class Trial:
 
         The edge rule prunes that graph afresh. Without one, the new nodes' edges all stay.
         """
+        if self.arc_rule:
+            return graph.pairing.edges_with(self.arc_rule(graph.task.visible))
         trained_on = self.train_graph.arcs
         if graph is self.train_graph or trained_on is None:
             return edges
@@ -194,7 +207,7 @@ class Trial:
             return [outputs[self.task.data[split]] for split in splits]
         module = self.spec.load(model) if isinstance(model, dict) else model
         if self.val_graph is self.whole:
-            return self.predict_on(self.whole, module, edges, *splits)
+            return self.predict_on(self.whole, module, self.edges_in(self.whole, edges), *splits)
         graphs = (self.val_graph if split == "val_mask" else self.whole for split in splits)
         return [
             self.predict_on(graph, module, self.edges_in(graph, edges), split)[0]

@@ -13,7 +13,7 @@ from glt.data.sources import load_dataset
 from glt.errors import GltError
 from glt.jobs.compress_plan import for_a_trained_model, plan_compression
 from glt.jobs.evaluate import plan_evaluation
-from glt.jobs.job import Job, took_the_old_default
+from glt.jobs.job import Job, older_defaults
 from glt.jobs.search_plan import plan_search
 from glt.jobs.sweeps.grid import PLUG_INS, Options, read_grid
 from glt.jobs.unused import Unused, given_in_vain, refusal
@@ -49,8 +49,8 @@ def plan_cells(file: Path, out: Path) -> list[tuple[Cell, Dataset]]:
                 datasets[repr(source)] = load_dataset(**source)
             dataset = datasets[repr(source)]
             job = plan_cell(dataset, options)
-            if took_the_old_default(job, options, stored.values()):
-                job = plan_cell(dataset, options := options | {"model": "gcn"})
+            if older := older_defaults(job, options, stored.values()):
+                job = plan_cell(dataset, options := options | older)
         except GltError as error:
             varied = [k for k in given if any(other.get(k) != given[k] for other in grid)]
             where = ", ".join(f"{key} = {given[key]!r}" for key in varied)
@@ -60,7 +60,7 @@ def plan_cells(file: Path, out: Path) -> list[tuple[Cell, Dataset]]:
         unused |= {key: job.unused[key] for key in in_vain}
         cell = Cell(_folder_for(job, out, stored), source, options, job.config)
         _check_distinct(first_in.setdefault(cell.path, cell), cell)
-        cells.setdefault(json.dumps(job.config), (cell, dataset))
+        cells.setdefault(json.dumps(job.config), (cell, job.setup.dataset))
     if in_vain := sorted(unused.keys() - used):
         raise GltError(f"In {file}: {refusal(in_vain[0], unused)}")
     _check_out(out, [cell for cell, _ in cells.values()])

@@ -54,7 +54,7 @@ def _work_on(dataset: Any, options: dict[str, Any], out: Path) -> None:
 
     with running(progress=False):
         job = plan_cell(dataset, options)
-        work(job, open_store(out, job.config, dataset, in_sweep=True), progress=False)
+        work(job, open_store(out, job.config, job.setup.dataset, in_sweep=True), progress=False)
 
 
 @lru_cache(maxsize=1)

@@ -1,0 +1,258 @@
+"""The rounds of one seed's compression. Each is a student, trained from an earlier one and judged.
+
+A round is known by the steps that led to it, so another tolerance or budget finds it again.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
+
+from torch import Tensor
+from torch.nn import Module
+
+from glt.errors import GltError
+from glt.graphs.masks import Masks, all_weights
+from glt.graphs.ties import Ids
+from glt.jobs.agreement import scores_in
+from glt.jobs.job import Job, Progress
+from glt.jobs.recovery import Recovery
+from glt.jobs.results import round_info
+from glt.jobs.serving import Serving
+from glt.jobs.verdict import Judge
+from glt.models.features_only import FeaturesOnly, OutputForm
+from glt.pruning.local_rule import Cap
+from glt.pruning.rule import ArcRule, no_arcs
+from glt.pruning.units import units_of, weakest
+from glt.runs.config import MOST_COMPRESSION_ROUNDS, CompressConfig, Row, round_key
+from glt.runs.records import read_round, round_record
+from glt.runs.store import Record, Store
+from glt.system.compiling import clock
+from glt.system.randomness import derive_seed, seeded
+from glt.tickets.calibration import Calibration
+from glt.tickets.extras import Extras
+from glt.tickets.latency import size_in_bytes
+from glt.tickets.scaling import with_outputs_mapped
+from glt.training.cost import measure
+from glt.training.model_source import draw_anew
+from glt.training.model_spec import ModelSpec
+from glt.training.trial import Trial
+
+IMITATED, LABELLED, FROM_SCRATCH = "imitated", "with labels", "from scratch"
+MLP_WIDTH = 32
+
+
+@dataclass(frozen=True, eq=False)
+class Student:
+    steps: tuple[str, ...]
+    spec: ModelSpec  # with the narrow module, which is not yet calibrated
+    training: str
+    gone: Ids
+    share: float = 1.0  # of the units
+    rule: ArcRule | None = None
+    extras: Extras = Extras()
+    row: Row = None  # type: ignore[assignment]  # once it is judged
+
+    @property
+    def calibrated(self) -> Module:
+        return with_outputs_mapped(
+            self.spec.load(), self.extras.calibration, self.spec.probe.whole.output_key
+        )
+
+
+class Rounds:
+    def __init__(
+        self, job: Job, trial: Trial, reference: Module, store: Store, done: Progress
+    ) -> None:
+        self.job, self.trial, self.store, self.done = job, trial, store, done
+        self.config, self.units = CompressConfig(store.config), units_of(trial.spec)
+        spec = trial.spec.with_module(reference)
+        self.untouched = Student((), spec, "reference", self.units.everything[:0])
+        self.serving = Serving(trial, spec, self.config.compressing.serve)
+        self.met: dict[tuple[str, ...], Student] = {}
+        keys = (round_key(trial.seed, n) for n in range(MOST_COMPRESSION_ROUNDS))
+        self._stored = {
+            n: store.info(key).get("steps") for n, key in enumerate(keys) if key in store
+        }
+
+    @cached_property
+    def reference(self) -> Student:
+        return self._round(self.untouched, lambda: self.untouched.spec.module)
+
+    def narrowed(self, start: Student, share: float, training: str) -> Student | None:
+        """With that share of the reference's units, unless that removes none."""
+        state = self.units.without(start.gone).widened(start.spec.module, self.trial.spec.module)
+        gone = weakest(self.units, state, start.gone, share)
+        if len(gone) == len(start.gone):
+            return None
+        student = _after(start, f"{share:g} of the units", training, gone=gone, share=share)
+
+        def train() -> Module:
+            narrowing, wide = self.units.without(gone), self.trial.spec.load(state)
+            module = narrowing.narrow(wide)
+            self._recovery.refit(module, narrowing, self.units.without(start.gone).masked(wide))
+            return self._recovered(replace(student, spec=start.spec.with_module(module)))
+
+        return self._round(student, train)
+
+    def thinned(self, start: Student, step: str, rule: ArcRule) -> Student:
+        student = self._with_rule(start, step, rule)
+        return self._round(student, partial(self._recovered, student))
+
+    def _with_rule(self, start: Student, step: str, rule: ArcRule) -> Student:
+        served = rule.for_graph(self.trial.task.data) if isinstance(rule, Cap) else None
+        return _after(start, step, LABELLED, rule=rule, extras=Extras(rule=served))
+
+    def with_labels(self, start: Student) -> Student:
+        student = _after(start, "the same", LABELLED)
+        return self._round(student, partial(self._recovered, student))
+
+    def from_scratch(self, start: Student) -> Student:
+        def train() -> Module:
+            draw_anew(module := start.spec.load())
+            trial = replace(self.trial, spec=start.spec.with_module(module))
+            trial = trial.with_arc_rule(start.rule) if start.rule else trial
+            edges = trial.edges_in(trial.train_graph, self.trial.dense.edges)
+            masks, recipe = Masks(edges, all_weights(module)), trial.scoring_recipe(edges)
+            return trial.spec.load(trial.engine.fit(trial.initial, masks, recipe).state)
+
+        return self._round(_after(start, "the same", FROM_SCRATCH), train)
+
+    @cached_property
+    def mlp(self) -> Student:
+        """Both a competitor, and what the local rule ranks neighbours by."""
+        with seeded(self.trial.seed):
+            module = FeaturesOnly(self.trial.task.in_channels, MLP_WIDTH, self._form)
+        spec, extras = self.trial.spec.with_plain_module(module), Extras(mlp=self._form)
+        student = _after(self.untouched, "an MLP", LABELLED, spec=spec, rule=no_arcs, extras=extras)
+
+        def train() -> Module:
+            with self._recovery.in_proportion_to_features(module.first):
+                module.load_state_dict(self._recovered(student).state_dict())
+            return module
+
+        return self._round(student, train)
+
+    def control(self, start: Student, rule: ArcRule) -> list[Tensor]:
+        """A student's validation and test predictions under another rule. It makes no round."""
+        student = self._with_rule(start, "a control", rule)
+        with seeded(derive_seed(self.trial.seed, *student.steps)):
+            module = self._recovered(student)
+        return self.predict(replace(student, spec=start.spec.with_module(module)))
+
+    def predict(self, student: Student, *splits: str) -> list[Tensor]:
+        trial = self._under(student)
+        return trial.predict(
+            student.calibrated, trial.dense.edges, *splits or ("val_mask", "test_mask")
+        )
+
+    def _under(self, student: Student) -> Trial:
+        trial = self.trial.with_spec(student.spec)
+        return trial.with_arc_rule(student.rule) if student.rule else trial
+
+    @cached_property
+    def _recovery(self) -> Recovery:
+        return Recovery(self.trial, self.untouched.spec.module)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        (predictions,) = self.predict(self.untouched, "val_mask")
+        if not predictions.isfinite().all():
+            raise GltError("The model's outputs hold NaN or infinity. Give a trained one.")
+        y = self.trial.task.labels("val_mask")
+        return Judge(self.trial.objective, predictions, y, self.config["metric"])
+
+    @cached_property
+    def _form(self) -> OutputForm:
+        spec = self.untouched.spec
+        return OutputForm.of(spec.call, spec.try_on(spec.probe.batch))
+
+    def _recovered(self, student: Student) -> Module:
+        trial, spec = self._under(student), student.spec.with_module(student.spec.load())
+        edges = trial.edges_in(trial.train_graph, trial.dense.edges)
+        epochs = self.config.compressing.recovery_epochs
+        self._recovery.imitate(spec, edges, epochs, with_labels=student.training == LABELLED)
+        return spec.module
+
+    def _round(self, student: Student, train: Callable[[], Module]) -> Student:
+        steps, seed = list(student.steps), self.trial.seed
+        found = (n for n, stored in self._stored.items() if stored == steps)
+        free = (n for n in range(1, MOST_COMPRESSION_ROUNDS) if n not in self._stored)
+        if (number := next(found, next(free, None)) if steps else 0) is None:
+            raise GltError(
+                f"A run holds {MOST_COMPRESSION_ROUNDS} rounds a seed at most. Choose another out."
+            )
+        self._stored[number] = steps
+        record = self.store.load_or_compute(
+            round_key(seed, number), partial(self._judged, number, student, train)
+        )
+        extras, (_, state) = Extras.read(record.info, record.tensors), read_round(record)
+        narrowing = self.units.without(student.gone)
+        if asdict(narrowing) != record.info["narrowing"]:
+            raise GltError(f"This glt numbers round {number}'s units otherwise. Start a new run.")
+        module = (
+            student.spec.load(state)
+            if extras.mlp
+            else narrowing.narrow(self.trial.spec.load(state))
+        )
+        row = self.store.completed("results", record.info["results"][0])
+        self.met[student.steps] = replace(
+            student, spec=student.spec.with_module(module), extras=extras, row=row
+        )
+        return self.met[student.steps]
+
+    def _judged(self, number: int, student: Student, train: Callable[[], Module]) -> Record:
+        began, judge = clock(), self._judge
+        with seeded(derive_seed(self.trial.seed, *student.steps)):
+            module = train()
+        student = replace(
+            student,
+            spec=student.spec.with_module(module),
+            extras=replace(student.extras, calibration=None),
+        )
+        student = replace(
+            student, extras=replace(student.extras, calibration=self._calibration(student))
+        )
+        trial, (val, test) = self._under(student), self.predict(student)
+        verdict, narrowing = judge(val), self.units.without(student.gone)
+        if student.extras.mlp:
+            weights, state, units = all_weights(module), dict(module.state_dict()), MLP_WIDTH
+        else:
+            weights = {k: narrowing.mask(k, m.shape) for k, m in trial.dense.weights.items()}
+            state, units = (
+                narrowing.widened(module, self.trial.spec.module),
+                self.units.width(student.gone),
+            )
+        masks = Masks(trial.edges_in(trial.whole, trial.dense.edges), weights)
+        scores = verdict.val_score, trial.score(test, "test_mask")
+        info = round_info(self.job, self.trial, number, masks, *scores, measure(student.spec))
+        row = info["results"][0]
+        row |= {
+            "seconds": round(clock() - began, 4),
+            "units": units,
+            "expected_loss": verdict.expected_loss,
+            "latency_ms": self.serving.latency(student.spec, student.rule),
+            "bytes": size_in_bytes(module),
+            "student": "mlp" if student.extras.mlp else student.training,
+            "cap": student.extras.rule and student.extras.rule.cap,
+            "loss_bound": verdict.loss_bound if number else 0.0,
+        }
+        more, tensors = student.extras.stored()
+        info |= more | {"narrowing": asdict(narrowing), "steps": list(student.steps)}
+        self.done(f"{units} units, {row['edges']:,} edges, val {row['val_score']:.4g}")
+        record = round_record(info, masks, state, masks.edges)
+        return Record(record.info, record.tensors | tensors)
+
+    def _calibration(self, student: Student) -> Calibration | None:
+        task = self.trial.task
+        theirs = scores_in(task, self._judge.reference)
+        gives_scores = task.takes_one_logit() or task.scores_logits(student.spec.call.scores_pairs)
+        if theirs is None or not (gives_scores and student.steps):
+            return None
+        ours = scores_in(task, self.predict(student, "val_mask")[0])
+        assert ours is not None
+        return Calibration.between(ours, theirs, self._form)
+
+
+def _after(start: Student, step: str, training: str, **changes: object) -> Student:
+    steps = (*start.steps, f"{step}, {training}")
+    return replace(start, steps=steps, training=training, **changes)  # type: ignore[arg-type]
