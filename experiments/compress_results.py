@@ -136,6 +136,11 @@ def mean(seeds, key, style="+.1f"):
     return format(fmean(values), style) if values else ""
 
 
+def within(ratios, share):
+    span = f"{min(ratios, default=1):.2f} to {max(ratios, default=1):.2f}"
+    return f"{sum(abs(r - 1) <= share for r in ratios)} of {len(ratios)} (ratios from {span})"
+
+
 def tables_for(serve, rivals):
     found = {case: [measured(*case, seed, serve) for seed in SEEDS] for case in CASES}
     places, rows = range(2)[-len(rivals) :], []
@@ -155,15 +160,13 @@ def tables_for(serve, rivals):
     rows[len(MAIN)].append(mean(main, "flips", ".1f"))
     every = [seed for seeds in found.values() for seed in seeds]
     printed, alerts = [s["printed"] for s in every], [r for s in every for r in s["alerts"]]
+    losing = sum(s["change"] < -0.01 for s in every)
+    beaten = sum(s["narrow"] - s["change"] > 0.005 for s in every)
     about = (
-        f"### `--serve {serve}`\n\nOf {len(every)} results, {sum(s['change'] < -0.01 for s in every)} "
-        f"lose over a point on test, and {sum(s['narrow'] - s['change'] > 0.005 for s in every)} are "
-        f"over half a point below their width from scratch. In "
-        f"{sum(abs(r - 1) <= 1 / 3 for r in printed)} the printed speed-up is within a third of this "
-        f"script's (from {min(printed):.2f} to {max(printed):.2f} times it). At "
-        f"{sum(abs(r - 1) <= 0.2 for r in alerts)} of {len(alerts)} thresholds the number of alerts "
-        f"is within a fifth of the reference's (from {min(alerts, default=1):.2f} to "
-        f"{max(alerts, default=1):.2f} times it)."
+        f"### `--serve {serve}`\n\nOf {len(every)} results, {losing} lose over a point on test, "
+        f"and {beaten} are over half a point below their width from scratch. The printed "
+        f"speed-up is within a third of this script's in {within(printed, 1 / 3)}. The number "
+        f"of alerts is within a fifth of the reference's at {within(alerts, 0.2)}."
     )
     header = ["", "Units", "Arcs (%)", *rivals, "Reference", "Result", "From scratch"]
     return table(about, [*header, "Random cap", "MLP", "Flips (%)"], rows)
@@ -172,9 +175,9 @@ def tables_for(serve, rivals):
 def main():
     save_tables(
         "compress_results",
-        f"PyG's GraphSAGE, GCN and GAT (8 heads), with two layers and {HIDDEN} hidden units, at the "
-        "default tolerance. Scores are test accuracy, or ROC-AUC for two classes, in %, and the "
-        "others' differences from the reference; means of three seeds. Speed-ups are geometric "
+        f"PyG's GraphSAGE, GCN and GAT (8 heads), with two layers and {HIDDEN} hidden units, at "
+        "the default tolerance. Scores are test accuracy, or ROC-AUC for two classes, in %, and "
+        "the others' differences from the reference; means of three seeds. Speed-ups are geometric "
         "means, of the exported files over the original module in stock PyG, on one thread "
         f"({machine()}). A request's time includes fetching it.\n",
         tables_for("graph", ["Over the faster of CSR and `edge_index`"]),

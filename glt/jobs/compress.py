@@ -19,14 +19,17 @@ from glt.models.calling import DATA
 from glt.models.features_only import FeaturesOnly
 from glt.pruning.base import EdgePruner
 from glt.pruning.local_rule import LOCAL, Cap
-from glt.pruning.rule import ArcRule, at_share, rule_of
+from glt.pruning.rule import ArcRule, at_share, no_arcs, rule_of
 from glt.pruning.units import units_of, weakest
 from glt.runs.config import CompressConfig, initial_key
 from glt.runs.run import Run
 from glt.runs.store import Record, Store
 from glt.runs.winner import PairedError, gain, is_smaller, speed_up_in
+from glt.settings import Compressing
 from glt.tasks.metrics import sign_of
 from glt.tickets.latency import size_in_bytes
+from glt.tickets.workloads import hops_of
+from glt.training.model_spec import ModelSpec
 
 CAPS = (2, 4, 8, 16)
 EDGE_SPARSITIES = (0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1)  # for any other rule than the local one
@@ -53,29 +56,40 @@ class Compression(Job):
         SeedCompression(self, seed, store, done).run()
 
 
+def check_can_be_served(spec: ModelSpec, options: Compressing) -> None:
+    if options.serve == "nodes":
+        hops_of(spec.perturbed())
+    if options.max_bytes:
+        units = units_of(spec)
+        narrowest = units.without(weakest(units, spec.module.state_dict(), units.everything[:0], 0))
+        if options.max_bytes < (least := size_in_bytes(narrowest.narrow(spec.module))):
+            raise GltError(
+                f"max_bytes is {options.max_bytes:,}, but at its narrowest the model's weights "
+                f"take {least:,} bytes. Give at least that."
+            )
+
+
 class SeedCompression:
     def __init__(self, job: Compression, seed: int, store: Store, done: Progress) -> None:
         self.job, self.seed, self.store, self.done = job, seed, store, done
         self.options, self.trial = job.config.compressing, job.setup.trial(seed, store.config)
-        self.check_max_bytes()
+        if job.setup.is_auto:  # whose model is known only now
+            check_can_be_served(self.trial.spec, self.options)
         state = store.load_or_compute(initial_key(seed), self.reference_weights).tensors
         self.rounds = Rounds(job, self.trial, self.trial.spec.load(state), store, done)
         self.serving = self.rounds.serving
 
     def run(self) -> None:
-        config, store, finalists = self.rounds.config, self.store, [self.rounds.reference]
-        if config.result_key(self.seed) not in store:
+        config, store = self.rounds.config, self.store
+        if not Run(store).is_finished(self.seed):
+            finalists = [self.rounds.reference]
             self.serving.warn_if_there_is_no_program()
-        if Run(store).learned(self.seed):
-            best = self.best_within_tolerance()
-            finalists = self.within_budget(best) if self.options.has_budget else [best]
-        result = store.load_or_compute(
-            config.result_key(self.seed), partial(self.conclude, finalists)
-        )
+            if Run(store).learned(self.seed):
+                best = self.best_within_tolerance()
+                finalists = self.within_budget() if self.options.has_budget else [best]
+            store.load_or_compute(config.result_key(self.seed), partial(self.conclude, finalists))
         if self.options.controls:
-            store.load_or_compute(
-                config.controls_key(self.seed), partial(self.controls, result.info["round"])
-            )
+            store.load_or_compute(config.controls_key(self.seed), self.controls)
 
     def reference_weights(self) -> Record:
         return Record({}, self.job.reference or self.trial.train(self.trial.dense).state)
@@ -162,17 +176,7 @@ class SeedCompression:
     def gain(self, student: Student, other: Student) -> float:
         return gain(student.row["metric"], student.row["val_score"], other.row["val_score"])
 
-    def check_max_bytes(self) -> None:
-        if most := self.options.max_bytes:
-            units, module = units_of(self.trial.spec), self.trial.spec.module
-            narrowest = units.without(weakest(units, self.trial.initial, units.everything[:0], 0))
-            if most < (least := size_in_bytes(narrowest.narrow(module))):
-                raise GltError(
-                    f"max_bytes is {most:,}, but at its narrowest the model's weights take "
-                    f"{least:,} bytes. Give at least that."
-                )
-
-    def within_budget(self, best: Student) -> list[Student]:
+    def within_budget(self) -> list[Student]:
         """Those that should meet it, the best first, and then the one that comes closest."""
         last = next(s for s in reversed(self.candidates) if s.row["accepted"] and not s.extras.mlp)
         while not self.affordable(of_the_model=True) and (cheaper := self.cheaper_than(last)):
@@ -248,12 +252,16 @@ class SeedCompression:
             student.spec.with_module(ticket.narrow(None if source.built_in else given))
         )
 
-    def controls(self, round_: int) -> Record:
-        rounds, found = self.rounds, dict[str, Any]()
-        best = next(s for s in rounds.met.values() if s.row["round"] == round_)
-        twins = (s for s in rounds.met.values() if s.steps[:-1] in (best.steps, best.steps[:-1]))
-        scratch = next((s for s in twins if s.row["student"] == "from scratch"), None)
-        found["narrow"] = (scratch or rounds.from_scratch(best)).row
+    def controls(self) -> Record:
+        rounds = self.rounds
+        best = rounds.stored(Run(self.store).conclusion(self.seed)["round"])
+        if best.row["graph_sparsity"]:  # its rule is the one that leaves so many edges
+            edges_under, wanted = self.serving.workload.edges_under, best.row["edges"]
+            rules = [no_arcs] if best.extras.mlp else [rule for _, rule in self.rules()]
+            best = replace(
+                best, rule=min(rules, key=lambda r: abs(int(edges_under(r).sum()) - wanted))
+            )
+        found: dict[str, Any] = {"narrow": rounds.from_scratch(best).row}
         if isinstance(best.rule, Cap):
             val, test = rounds.control(best, replace(best.rule, random_seed=self.seed))
             scores = self.trial.score(val, "val_mask"), self.trial.score(test, "test_mask")

@@ -16,7 +16,7 @@ from glt.errors import GltError, check_known
 from glt.graphs.attributes import counted_by_arcs
 from glt.graphs.masks import Tensors
 from glt.graphs.typed import schema_of
-from glt.jobs.compress import Compression
+from glt.jobs.compress import Compression, check_can_be_served
 from glt.jobs.setup import SETUP_OPTIONS, Setup, set_up
 from glt.jobs.unused import unused_beside
 from glt.pruning.base import EdgePruner
@@ -93,6 +93,8 @@ def plan_compression(data: Any, options: Mapping[str, Any]) -> Compression:
             f"{setup.spec.source.name} returns several outputs, and a compression keeps only one "
             "right. Choose it: let forward return that tensor alone, in eval mode at least."
         )
+    if not setup.is_auto:
+        check_can_be_served(setup.spec, how)
     config = {
         "kind": "compress",
         **setup.config,

@@ -6,7 +6,9 @@ A round is known by the steps that led to it, so another tolerance or budget fin
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
+import numpy as np
 from torch import Tensor
 from torch.nn import Module
 
@@ -115,7 +117,8 @@ class Rounds:
             masks, recipe = Masks(edges, all_weights(module)), trial.scoring_recipe(edges)
             return trial.spec.load(trial.engine.fit(trial.initial, masks, recipe).state)
 
-        return self._round(_after(start, "the same", FROM_SCRATCH), train)
+        size = tuple(step for step in start.steps if not step.startswith("the same"))
+        return self._round(_after(replace(start, steps=size), "the same", FROM_SCRATCH), train)
 
     @cached_property
     def mlp(self) -> Student:
@@ -182,46 +185,47 @@ class Rounds:
                 f"A run holds {MOST_COMPRESSION_ROUNDS} rounds a seed at most. Choose another out."
             )
         self._stored[number] = steps
-        record = self.store.load_or_compute(
-            round_key(seed, number), partial(self._judged, number, student, train)
-        )
-        extras, (_, state) = Extras.read(record.info, record.tensors), read_round(record)
-        narrowing = self.units.without(student.gone)
-        if asdict(narrowing) != record.info["narrowing"]:
-            raise GltError(f"This glt numbers round {number}'s units otherwise. Start a new run.")
-        module = (
-            student.spec.load(state)
-            if extras.mlp
-            else narrowing.narrow(self.trial.spec.load(state))
-        )
-        row = self.store.completed("results", record.info["results"][0])
+        judged = partial(self._judged, number, student, train)
+        record = self.store.load_or_compute(round_key(seed, number), judged)
         self.met[student.steps] = replace(
-            student, spec=student.spec.with_module(module), extras=extras, row=row
+            self._read(record), share=student.share, rule=student.rule
         )
         return self.met[student.steps]
+
+    def stored(self, number: int) -> Student:
+        """Without its rule, which a record does not hold in the form that trains."""
+        return self._read(self.store.get(round_key(self.trial.seed, number)))
+
+    def _read(self, record: Record) -> Student:
+        info, (_, state), spec = record.info, read_round(record), self.trial.spec
+        extras, gone = Extras.read(info, record.tensors), np.array(info["gone"], dtype=np.int64)
+        row, narrowing = (
+            self.store.completed("results", info["results"][0]),
+            self.units.without(gone),
+        )
+        if asdict(narrowing) != info["narrowing"]:
+            raise GltError("This glt numbers the model's units otherwise. Start a new run.")
+        if extras.mlp:
+            spec = spec.with_plain_module(FeaturesOnly.holding(state, extras.mlp))
+        else:
+            spec = spec.with_module(narrowing.narrow(spec.load(state)))
+        steps = tuple(info.get("steps", [f"round {row['round']}"] * bool(row["round"])))
+        return Student(steps, spec, row["student"], gone, extras=extras, row=row)
 
     def _judged(self, number: int, student: Student, train: Callable[[], Module]) -> Record:
         began, judge = clock(), self._judge
         with seeded(derive_seed(self.trial.seed, *student.steps)):
-            module = train()
-        student = replace(
-            student,
-            spec=student.spec.with_module(module),
-            extras=replace(student.extras, calibration=None),
-        )
-        student = replace(
-            student, extras=replace(student.extras, calibration=self._calibration(student))
-        )
+            student = replace(student, spec=student.spec.with_module(module := train()))
+        extras = replace(student.extras, calibration=self._calibration(student))
+        student = replace(student, extras=extras)
         trial, (val, test) = self._under(student), self.predict(student)
         verdict, narrowing = judge(val), self.units.without(student.gone)
         if student.extras.mlp:
             weights, state, units = all_weights(module), dict(module.state_dict()), MLP_WIDTH
         else:
             weights = {k: narrowing.mask(k, m.shape) for k, m in trial.dense.weights.items()}
-            state, units = (
-                narrowing.widened(module, self.trial.spec.module),
-                self.units.width(student.gone),
-            )
+            state = narrowing.widened(module, self.trial.spec.module)
+            units = self.units.width(student.gone)
         masks = Masks(trial.edges_in(trial.whole, trial.dense.edges), weights)
         scores = verdict.val_score, trial.score(test, "test_mask")
         info = round_info(self.job, self.trial, number, masks, *scores, measure(student.spec))
@@ -238,6 +242,7 @@ class Rounds:
         }
         more, tensors = student.extras.stored()
         info |= more | {"narrowing": asdict(narrowing), "steps": list(student.steps)}
+        info["gone"] = student.gone.tolist()
         self.done(f"{units} units, {row['edges']:,} edges, val {row['val_score']:.4g}")
         record = round_record(info, masks, state, masks.edges)
         return Record(record.info, record.tensors | tensors)
@@ -253,6 +258,6 @@ class Rounds:
         return Calibration.between(ours, theirs, self._form)
 
 
-def _after(start: Student, step: str, training: str, **changes: object) -> Student:
-    steps = (*start.steps, f"{step}, {training}")
-    return replace(start, steps=steps, training=training, **changes)  # type: ignore[arg-type]
+def _after(start: Student, step: str, training: str, **changes: Any) -> Student:
+    steps, extras = (*start.steps, f"{step}, {training}"), replace(start.extras, calibration=None)
+    return replace(replace(start, steps=steps, training=training, extras=extras), **changes)

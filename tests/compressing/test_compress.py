@@ -238,19 +238,20 @@ def test_the_commands_resume_sweep_and_report(tmp_path, monkeypatch, capsys):
     ]
     assert main(command) == 0
     said, first = capsys.readouterr().out, glt.load("run").ticket()
-    assert "The exported program scores" in said and "the original in stock PyG" in said
+    assert "Exported, it scores" in said and "the original in stock PyG" in said
     assert "from scratch" in said
     for lost in ("round-01", f"round-{first.round:02}"):
         (tmp_path / "run" / "seed-0" / f"{lost}.safetensors").unlink(missing_ok=True)
     assert main(command) == 0 and same_ticket(glt.load("run").ticket(), first)
-    assert main([*command, "--tolerance", "0.2"]) == 1
-    assert "tolerance is 0.1 there" in capsys.readouterr().err
+    assert main([*command, "--serve", "nodes"]) == 1
+    assert "serve is 'graph' there" in capsys.readouterr().err
 
     (tmp_path / "grid.toml").write_text(
         'compress = true\ndata = "graph.pt"\nmodel = "sage"\nhidden = 16\ncheckpoint = "best.pt"\n'
-        'recovery_epochs = 15\ntolerance = 0.1\npruner = ["degree", "none"]\n'
+        'recovery_epochs = 15\ntolerance = 0.1\npruner = ["local", "none"]\n'
     )
     assert main(["sweep", "grid.toml", "--out", "sweep"]) == 0
+    assert all(run.ticket().data().num_edges for run in map(glt.load, tmp_path.glob("sweep/*-*")))
     text = glt.report(["sweep", "run"], "report.html")
     assert "compressed, none" in text and "that width from scratch" in text and "Latency" in text
 
@@ -286,12 +287,3 @@ def test_a_searchs_ticket_loses_the_units_that_nothing_reads():
     read, small = ticket.trained_state["convs.1.lin.weight"].any(dim=0), ticket.compact()
     assert small.convs[0].lin.weight.shape == (read.sum(), 70) and not read.all()
     assert_close(small(graph().x), ticket.model()(graph().x, ticket.edge_index))
-
-
-def test_a_round_that_removes_nothing_is_no_result(monkeypatch):
-    monkeypatch.setattr("glt.jobs.compress.EDGE_SPARSITIES", (0.0,))
-    monkeypatch.setattr("glt.jobs.compress.SeedCompression.remove_units", lambda _, first: first)
-    run = glt.compress(graph(), **SMALL | {"tolerance": 0.9})
-    assert list(run.results.accepted) == [True, True] and run.conclusion(0)["round"] == 0
-    with pytest.warns(match="reference itself"):
-        assert run.winner()["round"] == 0

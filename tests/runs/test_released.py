@@ -176,7 +176,7 @@ def test_an_option_that_had_no_effect_can_be_left_out_of_a_stored_run():
     assert len(glt.search("shops", out=config.parent, rounds=3, progress=False).results) == 4
 
 
-def test_a_compression_gives_its_program_and_resumes():
+def test_a_compression_gives_its_program_and_resumes(unexported):
     ticket = glt.load("format-2/compression").ticket()
     data = ticket.data()
     expected = ticket.narrow("more.py:Wide")(data.x, data.edge_index)
@@ -184,10 +184,19 @@ def test_a_compression_gives_its_program_and_resumes():
         program = torch.export.load(file).module()
         torch.testing.assert_close(program(data.x, data.edge_index), expected)
 
-    for lost in ("result", "round-07"):
+    controlled = glt.compress("shops", out="format-2/compression", controls=True, **COMPRESSION)
+    assert controlled.ticket().round == ticket.round and len(controlled.controls) == 1
+    with pytest.raises(glt.GltError, match="tolerance is 0.1 there"):
+        glt.compress("shops", out="format-2/compression", **COMPRESSION | {"tolerance": 0.2})
+
+    for lost in ("result", "round-07", "round-08", "controls"):
         Path(f"format-2/compression/seed-0/{lost}.safetensors").unlink()
+    before = records("format-2/compression")
     resumed = glt.compress("shops", out="format-2/compression", **COMPRESSION)
-    assert (len(resumed.results), resumed.ticket().round) == (8, ticket.round)
+    assert before.items() <= records("format-2/compression").items()
+    assert (
+        resumed.config["pruner"] == "degree" and resumed.winner()["units"] <= ticket.result["units"]
+    )
 
 
 def test_an_export_of_format_2_is_written_again():

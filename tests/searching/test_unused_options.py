@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-from torch_geometric.nn import GCN
 
 import glt
 from glt.data.demo import demo_graph
@@ -28,7 +27,7 @@ def sgd(weights):
         (glt.search, {"weight_rate": 0.5, "weight_pruner": "none"}),
         (glt.search, {"lr": 0.1, "optimizer": sgd, **UNTRAINED}),
         (glt.evaluate, {"weight_decay": 0.1, "optimizer": sgd, "rewire": "none"}),
-        (glt.compress, {"epochs": 5, "model": GCN(200, 8, 2, 4)}),
+        (glt.compress, {"lr": 0.1, "model": "gcn", "optimizer": sgd}),
     ],
 )
 def test_it_is_refused(command, options, tmp_path):
