@@ -9,7 +9,7 @@ from common import PLOTS, RUNS, machine, save_tables, sized, sweep
 
 from glt.reports.formats import as_markdown
 from glt.reports.groups import Panel, Series
-from glt.reports.plot import render
+from glt.reports.plot import as_bytes, figure_of
 from glt.reports.rewiring_table import rewiring_table
 from glt.reports.table import ReportColumn
 from glt.system.files import write_atomically
@@ -90,7 +90,7 @@ def main(jobs):
     about = f"The trainings took {hours:.1f} hours, each on one core of a shared {machine()}.\n"
     save_tables("evaluate_results", about, *tables)
     compared = [panel for panel in panels if panel.config["edges"]]
-    write_atomically(PLOTS / "evaluate_results.png", render(compared, {}, "png"))
+    write_atomically(PLOTS / "evaluate_results.png", as_bytes(figure_of(compared), "png"))
 
 
 if __name__ == "__main__":

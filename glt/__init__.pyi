@@ -3,6 +3,7 @@ from .api import evaluate as evaluate
 from .api import search as search
 from .errors import GltError as GltError
 from .jobs.sweeps.driver import sweep as sweep
+from .jobs.watching import Event as Event
 from .pruning.base import EdgePruner as EdgePruner
 from .pruning.base import ScorePruner as ScorePruner
 from .pruning.base import WeightPruner as WeightPruner
@@ -10,8 +11,10 @@ from .pruning.base import lowest as lowest
 from .pruning.conformance import check_pruner as check_pruner
 from .pruning.state import State as State
 from .reports.best import best as best
+from .reports.describe import describe as describe
 from .reports.plot import plot as plot
 from .reports.report import report as report
+from .reports.report import tables as tables
 from .runs.run import Run as Run
 from .runs.run import load as load
 from .spectral.rewire import Rewire as Rewire

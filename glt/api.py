@@ -14,6 +14,7 @@ from glt.jobs.compress_plan import plan_compression
 from glt.jobs.evaluate import plan_evaluation
 from glt.jobs.job import run_job
 from glt.jobs.search_plan import plan_search
+from glt.jobs.watching import Event
 from glt.keywords import documented
 from glt.pruning.base import EdgePruner, WeightPruner
 from glt.reports.rewiring_table import at_chance
@@ -41,6 +42,8 @@ def search(
     weight_pruner: str | WeightPruner | type[WeightPruner] | None = None,
     pruner_options: Mapping[str, Any] | None = None,
     weight_pruner_options: Mapping[str, Any] | None = None,
+    edges_from: Run | Location | None = None,
+    callbacks: Sequence[Callable[[Event], object]] | None = None,
     rounds: int | None = None,
     edge_rate: float | None = None,
     graph_sparsity: float | None = None,
@@ -51,6 +54,7 @@ def search(
     adaptive: bool | None = None,
     distil: float | None = None,
     arcs: bool | None = None,
+    noise: float | None = None,
     controls: bool | None = None,
     tolerance: float | None = None,
     confidence: float | None = None,

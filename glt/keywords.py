@@ -27,6 +27,8 @@ HELP = {
     "fit": "your own fit(model, data), in place of glt's training loop",
     "pruner": "for the edges: a name, my_file.py:MyClass, or in Python a class or object (guided)",
     "weight_pruner": "for the weights (the edge pruner's own, if it has one, else ugs)",
+    "edges_from": "a run, whose graph each round gets in place of a pruner's",
+    "callbacks": "functions that get a glt.Event after each epoch and each round",
     "pruner_options": "keywords of the edge pruner's constructor",
     "weight_pruner_options": "keywords of the weight pruner's constructor",
     "rewire": "the rewiring methods to compare with none, as in proxy-delete,fosr (glt list)",

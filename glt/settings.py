@@ -129,6 +129,7 @@ class Pruning:
     adaptive: bool = option(False, SWITCH, "let validation set each step; rounds is the most")
     distil: float = option(0.0, NOT_NEGATIVE, "weight of a loss towards the dense model's outputs")
     arcs: bool = option(False, SWITCH, "count and prune each direction of an edge on its own")
+    noise: float = option(0.0, NOT_NEGATIVE, "first add this share of false, random edges")
     controls: bool = option(False, SWITCH, "also train controls for each ticket")
     tolerance: float = option(0.01, FRACTION, "how far below dense a winner may validate")
     confidence: float = option(0.85, PROBABILITY, "how sure of that it must be; 0.5 ignores noise")

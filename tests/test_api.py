@@ -36,7 +36,10 @@ def test_keywords_options_and_flags_are_the_same(name):
             assert given[setting.name].default is None
     import_module(f"glt.cli.{name}").add_arguments(parser := argparse.ArgumentParser())
     flags = vars(parser.parse_args([])).keys() - {"data", "config", "further"}
-    assert given.keys() - flags <= {"progress", "pruner_options"} and flags <= given.keys()
+    assert (
+        given.keys() - flags <= {"progress", "pruner_options", "callbacks"}
+        and flags <= given.keys()
+    )
 
 
 @pytest.mark.parametrize("function", [glt.rewire, glt.rewire_with_report])

@@ -18,6 +18,7 @@ COMMANDS = {
     "compress": "make a trained model smaller and faster",
     "plot": "draw score against sparsity for runs",
     "report": "compare runs in a table or a page",
+    "describe": "show what runs pruned, and whom it hurt",
     "export": "write one ticket for use without glt",
     "rewire": "delete or add edges to widen the spectral gap",
     "evaluate": "train one model on several rewirings of a graph",

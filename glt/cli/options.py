@@ -17,7 +17,7 @@ SECTIONS = {
     "the run": "out seeds config overwrite",
     "pruning": "pruner weight_pruner rounds edge_rate graph_sparsity weight_rate weight_sparsity "
     "adaptive distil rewind_epoch prune_at_init arcs pruner_options weight_pruner_options s1 s2 "
-    "recovery_epochs",
+    "recovery_epochs edges_from noise",
     "rewiring": "method rewire edges refresh scaling stop seed temperature remove_above",
     "judging the result": "tolerance confidence controls metric positive_class inductive",
     "serving": "serve speed_up max_bytes",
@@ -107,6 +107,13 @@ def whole_numbers(text: str) -> list[int]:
         return [int(part) for part in text.replace(",", " ").split()]
     except ValueError:
         raise argparse.ArgumentTypeError(f"'{text}' is not a list like 0,1,2") from None
+
+
+def named(text: str) -> tuple[str, str]:
+    name, _, value = text.rpartition("=")
+    if not name:
+        raise argparse.ArgumentTypeError(f"'{text}' is not a pair like proxy=ProxyDelete")
+    return name, value
 
 
 def numbers(text: str) -> list[float]:

@@ -4,7 +4,7 @@ import argparse
 import shlex
 from pathlib import Path
 
-from glt.cli.options import numbers
+from glt.cli.options import named, numbers
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +21,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
     parser.add_argument("--baseline", metavar="NAME", help="give paired differences from this one")
     parser.add_argument(
+        "--label",
+        metavar="NAME=TEXT",
+        type=named,
+        action="append",
+        default=[],
+        help="rename a pruner, as in proxy=ProxyDelete",
+    )
+    parser.add_argument(
         "--leaderboard",
         action="store_true",
         help="set methods against datasets: scores at fixed sparsities, and the highest that holds",
@@ -35,10 +43,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from glt.reports.report import report
 
-    named = {key: getattr(args, key) for key in ("graph_sparsity", "weight_sparsity", "baseline")}
+    given = {key: getattr(args, key) for key in ("graph_sparsity", "weight_sparsity", "baseline")}
     is_config = args.best and (args.out or "").lower().endswith(".toml")
     out = None if is_config else args.out
-    print(report(args.runs, out, leaderboard=args.leaderboard, best=args.best, **named), end="")
+    given |= {"leaderboard": args.leaderboard, "best": args.best, "labels": dict(args.label)}
+    print(report(args.runs, out, **given), end="")
     if out:
         print(f"\nWrote {out}")
     if args.best:

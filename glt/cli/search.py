@@ -12,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags = training_flags(parser)
     flags.add("pruner")
     flags.add("weight_pruner")
+    flags.add("edges_from", metavar="RUN")
     flags.add_settings(Pruning, Penalties)
     for role in ("pruner", "weight_pruner"):
         about = "a keyword of its constructor (glt list NAME); --KEY VALUE after DATA works too"

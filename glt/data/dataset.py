@@ -50,6 +50,7 @@ class Dataset:
     unlabelled: int = 0  # items with no label
     scalable: bool = False  # badly scaled features may be scaled
     fit_non_edges: int = 0  # how many a user's `fit` gets beside the training links
+    false_edges: Tensor | None = None  # [2, n]: those that `noise` added
     published: bool = False  # loaded by name, rather than a user's file of that name
     # How a file was read, for the first line. A run does not store them.
     notes: tuple[str, ...] = ()

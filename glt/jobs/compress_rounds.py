@@ -244,7 +244,7 @@ class Rounds:
         info |= more | {"narrowing": asdict(narrowing), "steps": list(student.steps)}
         info["gone"] = student.gone.tolist()
         self.done(f"{units} units, {row['edges']:,} edges, val {row['val_score']:.4g}")
-        record = round_record(info, masks, state, masks.edges)
+        record = round_record(info, masks, state, masks.edges, test_scores=trial.item_scores(test))
         return Record(record.info, record.tensors | tensors)
 
     def _calibration(self, student: Student) -> Calibration | None:

@@ -1,5 +1,6 @@
 """How many edges and weights each round of a search leaves."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from glt.graphs.masks import Masks
@@ -15,13 +16,13 @@ class FixedRates(NamedTuple):
     edges: int
     weights: int
     is_over: bool = False
+    edges_by_round: Sequence[int] = ()  # in place of their rate
 
     def goal(self, round_: int) -> tuple[int, int]:
         edge_steps = self.pruning.rounds if self.pruning.prune_at_init else round_
-        return (
-            round(self.edges * (1 - self.pruning.edge_rate) ** edge_steps),
-            round(self.weights * (1 - self.pruning.weight_rate) ** round_),
-        )
+        edges = round(self.edges * (1 - self.pruning.edge_rate) ** edge_steps)
+        weights = round(self.weights * (1 - self.pruning.weight_rate) ** round_)
+        return self.edges_by_round[round_] if self.edges_by_round else edges, weights
 
     def after(self, row: Row) -> "FixedRates":
         return self
@@ -53,9 +54,11 @@ class Adaptive:
         return self.left | {axis: round(self.left[axis] * 0.5**step)}
 
 
-def schedule_for(pruning: Pruning, dense: Masks) -> FixedRates | Adaptive:
+def schedule_for(
+    pruning: Pruning, dense: Masks, edges: Sequence[int] = ()
+) -> FixedRates | Adaptive:
     if not pruning.adaptive:
-        return FixedRates(pruning, dense.num_edges, dense.num_weights)
+        return FixedRates(pruning, dense.num_edges, dense.num_weights, edges_by_round=edges)
     rates = {"weights": pruning.weight_rate, "edges": pruning.edge_rate}
     steps = [(axis, FIRST_STEP) for axis, rate in rates.items() if rate]
     return Adaptive({"edges": dense.num_edges, "weights": dense.num_weights}, steps)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from typing import Any
 
+import torch
 from torch import Tensor
 
 from glt.errors import GltError
@@ -12,6 +14,8 @@ from glt.jobs.controls import Controls
 from glt.jobs.job import Job, Progress
 from glt.jobs.results import round_info
 from glt.jobs.schedules import schedule_for
+from glt.jobs.transfer import Transfer, Transferred
+from glt.jobs.watching import Callback, Event, tell
 from glt.pruning.apply import PrunerPair
 from glt.pruning.base import EdgePruner, WeightPruner
 from glt.pruning.rule import rule_of
@@ -32,6 +36,8 @@ class Search(Job):
     penalties: Penalties
     edge_pruner: EdgePruner
     weight_pruner: WeightPruner
+    transfer: Transfer | None
+    callbacks: list[Callback]
 
     @property
     def words(self) -> list[str]:
@@ -50,8 +56,9 @@ class SeedSearch:
         self.search, self.seed, self.store, self.done = search, seed, store, done
         self.pruning, self.trial = search.config.pruning, search.setup.trial(seed, store.config)
         self.cost = measure(self.trial.spec)
-        self.pruners = PrunerPair(search.edge_pruner, search.weight_pruner)
-        self.schedule = schedule_for(self.pruning, self.trial.dense)
+        given = search.transfer and Transferred(search.transfer.run, seed)
+        self.pruners = PrunerPair(given or search.edge_pruner, search.weight_pruner)
+        self.schedule = schedule_for(self.pruning, self.trial.dense, given.counts if given else ())
         example = self.trial.spec.probe.batch.graph
         if self.trial.settings.inductive and (rule := rule_of(search.edge_pruner, seed, example)):
             self.trial = self.trial.with_edge_rule(rule)
@@ -78,14 +85,25 @@ class SeedSearch:
 
     def round(self, round_: int, prune: Callable[[], Masks]) -> tuple[Masks, Tensors, Row]:
         """Load or compute one round, and return its masks, its trained state and its result."""
-        key = round_key(self.seed, round_)
+        is_new = (key := round_key(self.seed, round_)) not in self.store
         record = self.store.load_or_compute(key, partial(self.prune_and_train, round_, prune))
-        return *read_round(record, as_trained=True), record.info["results"][0]
+        (row,) = record.info["results"]
+        if is_new:
+            self.tell(Event("round", self.seed, round_, row["val_score"], result=dict(row)))
+        return *read_round(record, as_trained=True), row
+
+    def tell(self, event: Event) -> None:
+        tell(self.search.callbacks, event, is_saved=self.store.path is not None)
+
+    def tell_epoch(self, round_: int, epoch: int, loss: float, val_score: float) -> None:
+        self.tell(Event("epoch", self.seed, round_, val_score, epoch, float(loss)))
 
     def prune_and_train(self, round_: int, prune: Callable[[], Masks]) -> Record:
         began, trial = clock(), self.trial
-        masks = prune()
-        val_score, test_score, predictions, state = trial.train(masks)
+        masks, epochs = prune(), list[Any]()
+        on_epoch = partial(self.tell_epoch, round_) if self.search.callbacks else None
+        outcome = trial.train(masks, history=epochs, on_epoch=on_epoch)
+        val_score, test_score, predictions, state, test = outcome
         if round_ == 0:
             self._dense_predictions = predictions
         scored = masks._replace(edges=trial.edges_in(trial.whole, masks.edges))
@@ -105,7 +123,9 @@ class SeedSearch:
                 round_key(self.seed, round_), fits and (masks.covers(later) or not is_nested)
             )
         self.done(f"round {round_}, val {val_score:.4g}, test {test_score:.4g}")
-        return round_record(info, scored, state, masks.edges)
+        history = torch.tensor([list(map(float, pair)) for pair in epochs], dtype=torch.double)
+        more = {"history": history if epochs else None, "test_scores": trial.item_scores(test)}
+        return round_record(info, scored, state, masks.edges, **more)
 
     def rewind_point(self) -> Record:
         trial, state = self.trial, self.trial.initial

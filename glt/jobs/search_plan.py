@@ -8,7 +8,9 @@ from typing import Any
 from glt.errors import GltError, check_known
 from glt.jobs.search import Search
 from glt.jobs.setup import SETUP_OPTIONS, Setup, set_up
+from glt.jobs.transfer import Transfer
 from glt.jobs.unused import Unused, refusal, unused_beside
+from glt.jobs.watching import checked_callbacks
 from glt.pruning.base import EdgePruner, Pruner, WeightPruner
 from glt.pruning.registry import PrunerSource
 from glt.runs.config import SearchConfig
@@ -21,11 +23,15 @@ SEARCH_OPTIONS = [
     *SETUP_OPTIONS,
     *names_of(Pruning, Penalties),
     *("pruner", "weight_pruner", "pruner_options", "weight_pruner_options"),
+    *("edges_from", "callbacks"),
 ]
 
 
 def plan_search(data: Any, options: Mapping[str, Any]) -> Search:
     options = {key: value for key, value in options.items() if value is not None}
+    callbacks = checked_callbacks(options.get("callbacks", []))
+    if transfer := Transfer(options["edges_from"]) if "edges_from" in options else None:
+        options = transfer.options(options)
     given = pick(Pruning, options)
     for rate, target in TARGETS.items():
         if rate in given and target in given:
@@ -36,6 +42,9 @@ def plan_search(data: Any, options: Mapping[str, Any]) -> Search:
     # Before the data, so that a wrong name does not wait for it to load.
     edges, weights = _pruners(options, default="guided")
     setup = set_up(data, options)
+    if transfer:
+        check_reads_graph(setup.spec)
+        given["rounds"] = transfer.rounds(setup, given.get("rounds"))
     if "pruner" not in options and setup.spec.built_in == "mlp":
         edges, weights = _pruners({"weight_pruner": "guided"} | options, "none")
     elif "pruner" not in options:
@@ -83,6 +92,7 @@ def plan_search(data: Any, options: Mapping[str, Any]) -> Search:
         # More rounds would move the target that round 1 prunes to.
         "rounds_at_init": pruning.rounds if pruning.prune_at_init else None,
     }
+    config |= transfer.config if transfer else {}
     if code := code_fingerprint(edges.type, weights.type):
         config["pruner_fingerprint"] = code
         source = {
@@ -93,7 +103,8 @@ def plan_search(data: Any, options: Mapping[str, Any]) -> Search:
     pruners = {"pruner": edge_pruner, "weight_pruner": weight_pruner}
     parts = setup.users_parts | {role: p for role, p in pruners.items() if is_code(type(p))}
     unused = _unused(setup, edge_pruner, weight_pruner)
-    return Search(setup, SearchConfig(config), parts, unused, penalties, edge_pruner, weight_pruner)
+    chosen = edge_pruner, weight_pruner, transfer, callbacks
+    return Search(setup, SearchConfig(config), parts, unused, penalties, *chosen)
 
 
 def _unused(setup: Setup, edges: Pruner, weights: Pruner) -> Unused:

@@ -43,9 +43,10 @@ class Serving:
 
     def pays(self, spec: ModelSpec, rule: ArcRule) -> bool:
         """Do fewer edges save more time than it takes to remove them?"""
-        return self.workload.thins_once or _is_faster(
-            self._timer(spec, rule), self._timer(spec, None)
-        )
+        thinned, whole = self._timer(spec, rule), self._timer(spec, None)
+        if self.workload.thins_once:  # then a smaller stored graph is worth it, at no cost in time
+            return not _is_faster(whole, thinned)
+        return _is_faster(thinned, whole)
 
     def is_faster(self, spec: ModelSpec, other: ModelSpec, rule: ArcRule | None) -> bool:
         return _is_faster(self._timer(spec, rule), self._timer(other, rule))

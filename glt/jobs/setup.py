@@ -10,6 +10,7 @@ from typing import Any
 from glt.accel.optional import SHORTCUTS, available
 from glt.data.dataset import Dataset, digest_of
 from glt.data.features import as_scaled
+from glt.data.noise import with_noise
 from glt.data.sources import is_read_by_glt, load_dataset
 from glt.errors import GltError
 from glt.graphs.attributes import (
@@ -134,6 +135,8 @@ def set_up(data: Any, options: Mapping[str, Any]) -> Setup:
         as_given = not model.built_in and not is_read_by_glt(data)
         how = replace(reading, features="raw") if as_given else reading
         dataset = load_dataset(data, data_root=options.get("data_root"), **vars(how))
+    if options.get("noise") and dataset.false_edges is None:
+        dataset = with_noise(dataset, options["noise"])
     if options.get("arcs"):
         dataset = replace(dataset, data=counted_by_arcs(dataset.data))
     task = task_for(dataset, seed=0)

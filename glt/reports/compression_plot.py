@@ -4,8 +4,9 @@ from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from glt.reports.curves import DENSE
 from glt.reports.groups import Panel, group_by
-from glt.reports.sheet import Sheet, Style
+from glt.reports.sheet import Sheet
 from glt.reports.stats import spread_of, unit_of
+from glt.reports.styles import Style
 
 AXES = {"latency_ms": ("Latency (ms)", 1), "bytes": ("Weights (kB)", 1e-3), "edges": ("Edges", 1)}
 RESULT: Style = {"marker": "*", "markersize": 11, "markeredgecolor": "black", "linestyle": "none"}
@@ -36,7 +37,7 @@ def draw_compressions(sheet: Sheet, panel: Panel, styles: dict[str, Style]) -> N
         if column != "edges":
             ax.set_xscale("log")
             values = [scale * row[column] for series in drawn for row in series.results]
-            ax.set_xlim(min(values) / 2, max(values) * 2)
+            ax.set_xlim(min(values) / 1.4, max(values) * 1.4)
             ax.xaxis.set_major_locator(
                 LogLocator(subs=(1, 2, 5) if max(values) < 10 * min(values) else (1, 3))
             )
@@ -57,5 +58,6 @@ def draw_compressions(sheet: Sheet, panel: Panel, styles: dict[str, Style]) -> N
                 places = [scale * row[column] for row in rows]
                 ax.plot(places, [factor * row["test_score"] for row in rows], **style | look)
         if column == "edges":
-            ax.set_xlim(0, 1.05 * max(1, *(row["edges"] for row in references)))
+            most = max(1, *(row["edges"] for row in references))
+            ax.set_xlim(-0.04 * most, 1.04 * most)
             ax.locator_params(axis="x", nbins=4)

@@ -2,14 +2,15 @@
 
 import math
 import textwrap
-from collections.abc import Sequence
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from glt.reports.groups import Panel, Series, group_by
-from glt.reports.sheet import COLUMNS, INK, Sheet, Style, style_of
+from glt.reports.history_plot import draw_histories
+from glt.reports.scale import NAMES, Scale
+from glt.reports.sheet import COLUMNS, Sheet, add_legend
 from glt.reports.stats import spread_of, unit_of
+from glt.reports.styles import INK, Style, style_of
 from glt.reports.view import View
 from glt.runs.config import Row
 
@@ -18,104 +19,122 @@ HOLLOW: Style = {"markerfacecolor": "white", "linewidth": 1.1}
 RING: Style = {"marker": "o", "markersize": 9, "markerfacecolor": "none", "linestyle": "none"}
 CROSS: Style = {"marker": "x", "markersize": 4, "alpha": 0.5, "linestyle": "none"}
 CONTROLS = ("fresh-init", "random-edges", "random-weights", "no-edges", "narrow", "self-trained")
-FEW_LINES = 6  # with more, bands and a ring for each seed would hide the curves
-NAMES = {
-    "graph_sparsity": "Graph sparsity (%)",
-    "weight_sparsity": "Weight sparsity (%)",
-    "macs": "Multiply-adds of one inference",
-}
-TICKS = 7
+FEW_LINES = 6  # with more, bands and rings would hide the curves
+GRAPH, WEIGHT = "graph_sparsity", "weight_sparsity"
+Key = list[tuple[str, Style]]
 
 
-class Scale:
-    """Places the rows' values of a column on an axis, and labels it."""
-
-    def __init__(
-        self, ax: Axes, column: str, rows: list[Row], limits: Sequence[float] | None
-    ) -> None:
-        self.ax, self.column = ax, column
-        rows = [{column: end} for end in limits] if limits else rows
-        left = [self._left(row) for row in rows]
-        some = [amount for amount in left if amount > 0] or [1.0]
-        self._most, least = max(some), min(some)
-        span = math.log10(self._most / least)
-        # Nothing left has no logarithm, and gets a place of its own past the rest.
-        self._nothing = span * 1.15 or 1.0
-        ticks = {self._position(amount): self._name(amount) for amount in self._ticks(least)}
-        if min(left) <= 0:
-            span = self._nothing
-            ticks[span] = self._name(0)
-        margin = 0.04 * span or 1.0
-        ax.set_xticks(list(ticks), list(ticks.values()))
-        ax.set_xlim(-margin, span + margin)
-        ax.set_xlabel(NAMES[column])
-
-    def place(self, rows: list[Row]) -> float:
-        """The position of the rows' mean."""
-        return self._position(sum(map(self._left, rows)) / len(rows))
-
-    def _left(self, row: Row) -> float:
-        return row["macs"] if self.column == "macs" else 1 - row[self.column]
-
-    def _position(self, amount: float) -> float:
-        return math.log10(self._most / amount) if amount > 0 else self._nothing
-
-    def _name(self, amount: float) -> str:
-        if self.column == "macs":
-            return EngFormatter(sep="", usetex=False, useMathText=False)(amount)
-        return f"{round(100 * (1 - amount), 6) + 0:.8g}"
-
-    def _ticks(self, least: float) -> list[float]:
-        """Round amounts between `least` and the most, as many as fit."""
-        if least == self._most:
-            return [float(f"{least:.3g}")]
-        options = [list(MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(least, self._most))]
-        if self._most / least > 6:
-            decades = range(
-                math.ceil(math.log10(self._most)), math.floor(math.log10(least)) - 1, -1
-            )
-            options = [
-                [step * 10.0**decade for decade in decades[::stride] for step in steps]
-                for steps, stride in (((5, 2, 1), 1), ((3, 1), 1), ((1,), 1), ((1,), 2))
-            ]
-        slack = (self._most / least) ** 0.03
-        within = [
-            [t for t in ticks if least / slack <= t <= self._most * slack] for ticks in options
-        ]
-        return next((ticks for ticks in within if len(ticks) <= TICKS), within[-1])
+def columns_of(panel: Panel, view: View) -> list[str]:
+    """By default the graph's sparsity, and the weights' too if that does not follow from it."""
+    moving = [c for c in (GRAPH, WEIGHT) if any(_moves(series, c) for series in panel.series)]
+    return list(view.columns) or (moving[:1] if _power_of(panel) else moving) or ["macs"]
 
 
 def draw_searches(sheet: Sheet, panel: Panel, styles: dict[str, Style], view: View) -> None:
-    drawn = [series for series in panel.series if series.results]
-    moving = [column for column in NAMES if any(_moves(series, column) for series in drawn)]
-    columns = view.columns or moving or ["macs"]
-    drawn = [line for line in drawn if any(_is_drawn(line, column) for column in columns)]
-    few, seeds = len(drawn) <= FEW_LINES, {_seeds(series) for series in drawn}
-    key = [
-        (view.label(line) + f", {_seeds(line)}" * (len(seeds) > 1), styles[line.full_name])
-        for line in drawn
-    ]
-    key.append(("dense", DENSE))
-    if few and any(series.winners for series in drawn):
-        key.append(("a seed's winning ticket", RING | {"color": INK}))
-    if few and any(series.taken_back for series in drawn):
-        key.append(("a step that was taken back", CROSS | {"color": INK}))
-    about = ["edge / weight pruner"] * (not view.labels) + [*seeds] * (len(seeds) == 1)
-    sheet.heading("; ".join([panel.title, *about]))
+    if columns := [column for column in columns_of(panel, view) if column != "history"]:
+        key, about = _key([panel], columns, styles, view)
+        sheet.heading("; ".join([panel.title, *about]))
+        sheet.legend(key)
+        has_top = GRAPH in columns and bool(_power_of(panel))
+        axes = sheet.row(len(columns), 2.5 if _is_few(panel) else 3.8, 2 * has_top, fills=True)
+        for ax, column in zip(axes, columns, strict=True):
+            _draw(ax, panel, column, styles, view, labelled=ax is axes[0])
+        if controlled := [series for series in panel.series if series.controls]:
+            _draw_controls(sheet, panel, controlled, view)
+    if "history" in view.columns:
+        draw_histories(sheet, panel, view)
+
+
+def draw_side_by_side(
+    sheet: Sheet, panels: list[Panel], styles: dict[str, Style], view: View
+) -> None:
+    """One plot for each dataset, under one legend."""
+    columns = [columns_of(panel, view)[0] for panel in panels]
+    key, about = _key(panels, columns, styles, view)
+    sheet.heading("; ".join(about))
     sheet.legend(key)
-    axes = sheet.row(len(columns), height=2.5 if few else 3.8, fills=True)
-    for ax, column in zip(axes, columns, strict=True):
-        scale = _frame(ax, column, panel, view, labelled=ax is axes[0])
-        for series in (line for line in drawn if _is_drawn(line, column)):
-            style = styles[series.full_name]
-            _curve(scale, series.rounds, style | ({} if few else {"linewidth": 1.1}), band=few)
-            for rows, mark in ((series.winners, RING), (series.taken_back, CROSS)) * few:
-                scores = [_factor(row) * row["test_score"] for row in rows]
-                places = [scale.place([row]) for row in rows]
-                if rows:
-                    ax.plot(places, scores, zorder=1.9, color=style["color"], **mark)
-    if controlled := [series for series in drawn if series.controls]:
-        _draw_controls(sheet, panel, controlled, view)
+    rows = math.ceil(len(panels) / sheet.most_columns)
+    across = math.ceil(len(panels) / rows)
+    for start in range(0, len(panels), across):
+        batch = list(zip(panels, columns, strict=True))[start : start + across]
+        titles = [textwrap.wrap(panel.title, sheet.letters // across - 6) for panel, _ in batch]
+        has_top = any(column == GRAPH and _power_of(panel) for panel, column in batch)
+        above = max(map(len, titles)) + 2 * has_top
+        axes = sheet.row(len(batch), 2.2, above, across=across, shares=False)
+        for ax, (panel, column), title in zip(axes, batch, titles, strict=True):
+            _draw(ax, panel, column, styles, view, labelled=True)
+            ax.set_title("\n".join(title), size="medium", weight="bold", pad=4)
+
+
+def draw_on(
+    ax: Axes, panel: Panel, column: str, styles: dict[str, Style], view: View, with_key: bool
+) -> None:
+    _draw(ax, panel, column, styles, view, labelled=True)
+    if with_key:
+        add_legend(ax, _key([panel], [column], styles, view)[0], fontsize="small")
+
+
+def _key(
+    panels: list[Panel], columns: list[str], styles: dict[str, Style], view: View
+) -> tuple[Key, list[str]]:
+    """The legend's entries, and what is true of them all."""
+    lines = [line for panel in panels for line in panel.series if line.results]
+    lines = view.in_order(line for line in lines if any(_is_drawn(line, c) for c in columns))
+    seeds, few = {_seeds(line) for line in lines}, all(map(_is_few, panels))
+    # With no scale for the weights, each line says how far they go.
+    says_weights = columns == [GRAPH] and not _power_of(panels[0])
+    key = {}
+    for line in lines:
+        name = view.label(line) + f", {_seeds(line)}" * (len(seeds) > 1 and len(panels) == 1)
+        if says_weights and _moves(line, WEIGHT):
+            name += f", to {100 * spread_of(line.rounds[-1], WEIGHT).mean:.3g}% weight sparsity"
+        key[line.full_name] = name, styles[line.full_name]
+    entries = [*key.values(), ("dense", DENSE)]
+    if few and any(line.winners for line in lines):
+        entries.append(
+            ("winner" if seeds == {"1 seed"} else "median winner", RING | {"color": INK})
+        )
+    if few and any(line.taken_back for line in lines):
+        entries.append(("a step that was taken back", CROSS | {"color": INK}))
+    return entries, ["edge / weight pruner"] * (not view.labels) + [*seeds] * (len(seeds) == 1)
+
+
+def _draw(
+    ax: Axes, panel: Panel, column: str, styles: dict[str, Style], view: View, labelled: bool
+) -> None:
+    scale, few = _frame(ax, column, panel, view, labelled), _is_few(panel)
+    if column == GRAPH and (power := _power_of(panel)):
+        scale.show_weights(power)
+    elif column == GRAPH and not any(_moves(series, WEIGHT) for series in panel.series):
+        ax.set_xlabel(f"{NAMES[GRAPH]}, with all weights")
+    lines = view.in_order(s for s in panel.series if s.results and _is_drawn(s, column))
+    for place, series in enumerate(lines):
+        style = styles[series.full_name] | {"zorder": 2.9 - 0.8 * place / len(lines)}
+        _curve(scale, series.rounds, style | ({} if few else {"linewidth": 1.1}), band=few)
+        missed = [[row] for row in series.taken_back]
+        for rounds, mark in ((_median_winner(series), RING), (missed, CROSS)) * few:
+            if rounds:
+                _curve(scale, rounds, mark | {"color": style["color"], "zorder": 1.9}, band=False)
+
+
+def _median_winner(series: Series) -> list[list[Row]]:
+    """The point of the mean curve at which the middle seed has its winner."""
+    winners = sorted(series.winners, key=lambda row: (row[GRAPH], row[WEIGHT]))
+    middle = winners[(len(winners) - 1) // 2 :][:1]
+    return [rows for rows in series.rounds if middle and middle[0] in rows][-1:]
+
+
+def _power_of(panel: Panel) -> float | None:
+    """If in every round the share of weights left is that of the edges to one power, that power."""
+    rows = [row for series in panel.series for row in series.results if row["round"]]
+    if not rows or not all(0 < row[column] < 1 for row in rows for column in (GRAPH, WEIGHT)):
+        return None
+    powers = [math.log(1 - row[WEIGHT]) / math.log(1 - row[GRAPH]) for row in rows]
+    return powers[-1] if max(powers) < 1.05 * min(powers) else None
+
+
+def _is_few(panel: Panel) -> bool:
+    return len(panel.series) <= FEW_LINES
 
 
 def _is_drawn(series: Series, column: str) -> bool:
@@ -139,11 +158,11 @@ def _draw_controls(sheet: Sheet, panel: Panel, controlled: list[Series], view: V
         plots = [(controlled[0], c) for c in list(NAMES)[:2] if _moves(controlled[0], c)] or plots
     for start in range(0, len(plots), COLUMNS):
         batch = plots[start : start + COLUMNS]
-        titles = [textwrap.wrap(view.label(s), 40) for s, _ in batch]
-        axes = sheet.row(len(batch), height=2.1, title_lines=max(map(len, titles)))
+        titles = [textwrap.wrap(view.label(s), sheet.letters // COLUMNS) for s, _ in batch]
+        axes = sheet.row(len(batch), height=2.1, above=max(map(len, titles)))
         for ax, (series, column), title in zip(axes, batch, titles, strict=True):
             scale = _frame(ax, column, panel, view, labelled=ax is axes[0])
-            ax.set_title("\n".join(title), size=9, pad=3)
+            ax.set_title("\n".join(title), size="medium", pad=3)
             for rows in group_by(series.controls, lambda row: row["control"]):
                 _curve(scale, _along(series.rounds, rows), styles[rows[0]["control"]])
             _curve(scale, series.rounds, ticket)

@@ -39,6 +39,7 @@ SETUP += [
     "fit_non_edges",
     "checkpoint",
     "serve",
+    "noise",
     "metric_fingerprint",
 ]
 SETUP += [f"{role}{end}" for role in OWN_PARTS for end in ("", "_fingerprint")]
@@ -61,8 +62,9 @@ class Series:
 
     @property
     def full_name(self) -> str:
-        edges, weights = (self.config[key] for key in ("pruner", "weight_pruner"))
-        return _with(f"{edges} / {weights}", self.details)
+        if "weight_pruner" not in self.config:
+            return self.label
+        return _with("{pruner} / {weight_pruner}".format(**self.config), self.details)
 
     @property
     def config(self) -> Config:
@@ -158,6 +160,9 @@ def panels_of(runs: Sequence[Run]) -> list[Panel]:
         keys = _differing(alike)
         if any(key.startswith("model ") for key in keys):  # which explain the other weights
             keys = [key for key in keys if key != "model_fingerprint"]
+        if "noise" in keys:  # which explains the other data
+            keys = [key for key in keys if key not in ("data_fingerprint", "noise")]
+        keys += ["noise"] * bool(setup["noise"])
         panels.append(Panel(_describe(setup, keys), _series_of(group)))
     return panels
 
@@ -172,12 +177,16 @@ def group_by(items: Iterable[T], key: Callable[[T], Any]) -> list[list[T]]:
 
 def _series_of(runs: list[Run]) -> list[Series]:
     edits = _edits(runs, of_pruners=True)
-    groups = group_by(runs, lambda run: _method(run.config) | edits[run])
-    methods = [_method(group[0].config) | edits[group[0]] for group in groups]
+    method_of = {run: _method(run.config) | edits[run] | _first_code(run, runs) for run in runs}
+    groups = group_by(runs, method_of.get)
+    methods = [method_of[group[0]] for group in groups]
     series = []
     for group, method in zip(groups, methods, strict=True):
         name, config = method.get("pruner", ""), group[0].config
         keys = _differing([other for other in methods if other.get("pruner", "") == name])
+        # A hash tells a reader nothing, so it stands only where all else is the same.
+        hashes = _differing([other for other in methods if _in_words(other) == _in_words(method)])
+        keys = [key for key in keys if key in hashes or not key.endswith("_fingerprint")]
         usual = ["weight_pruner"] if method.get("weight_pruner") in (name, "ugs") else []
         keys += [k for k in _differing(methods) if k in UNSEEN and k not in keys + usual]
         keys = _named(keys, method)
@@ -186,6 +195,20 @@ def _series_of(runs: list[Run]) -> list[Series]:
         details = _describe(config | method, [key for key in keys if key != "weight_pruner"])
         series.append(Series(_with(name, _describe(config | method, keys)), group, details))
     return series
+
+
+def _first_code(run: Run, runs: list[Run]) -> Config:
+    """One source text has other bytecode under another Python, and is still the same pruner."""
+
+    def source_of(other: Run) -> str | None:
+        return other.config.get("portable", {}).get("pruner_fingerprint")
+
+    same = (other for other in runs if source_of(run) and source_of(other) == source_of(run))
+    return next(({"pruner_fingerprint": other.config["pruner_fingerprint"]} for other in same), {})
+
+
+def _in_words(method: Config) -> Config:
+    return {key: value for key, value in method.items() if not key.endswith("_fingerprint")}
 
 
 def details_across(panels: list[Panel], series: Series) -> str:
@@ -202,6 +225,8 @@ def details_across(panels: list[Panel], series: Series) -> str:
     across += [key for key in _differing(everyone) if key in UNSEEN]
     keys = [key for panel in panels for key in _differing(kin(panel))]
     keys += [key for key in across if key not in by_dataset]
+    twins = [other for other in everyone if _in_words(other) == _in_words(method)]
+    keys = [key for key in keys if key in _differing(twins) or not key.endswith("_fingerprint")]
     return _describe(method, _named(keys, method))
 
 
@@ -231,6 +256,7 @@ def _edits(runs: Sequence[Run], of_pruners: bool) -> dict[Run, Config]:
 def _setup(config: Config) -> Config:
     options = config.get("model_options", {})
     usual = {key: config.get(key) for key in SETUP if key != "model_options"}
+    usual["noise"] = usual["noise"] or None
     return usual | {f"model {key}": value for key, value in options.items()}
 
 

@@ -1,13 +1,14 @@
-"""`glt.report`."""
+"""`glt.report` and `glt.tables`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from glt.errors import GltError, unknown_name
+from glt.errors import GltError, check_known, unknown_name
 from glt.reports.best import ranking_table, rankings
 from glt.reports.compression_table import compression_table
 from glt.reports.formats import as_csv, as_latex, as_markdown, as_text
-from glt.reports.groups import Panel, Sources, find_runs, panels_of
+from glt.reports.groups import Panel, Sources, find_runs, group_by, panels_of
 from glt.reports.leaderboard import leaderboards
 from glt.reports.rewiring_table import compare_rewirings, rewiring_table
 from glt.reports.score_board import score_boards
@@ -16,6 +17,9 @@ from glt.reports.table import Printable, ReportTable
 from glt.runs.run import Run
 from glt.settings import FRACTION, checked
 from glt.system.files import write_atomically
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 Sparsities = float | Sequence[float]
 
@@ -38,32 +42,17 @@ def report(
     baseline: str | None = None,
     leaderboard: bool = False,
     best: bool = False,
+    labels: Mapping[str, str] | None = None,
 ) -> str:
     """Compare runs, given as `Run`s or as the folders of runs and sweeps.
 
     Returns the tables as text, and writes them to `out` in the format that its ending names.
     Scores are given at the rounds nearest the named sparsities, or else at the last round.
     With `leaderboard`, the tables set methods against datasets instead. With `best`, they only rank
-    the settings by validation.
+    the settings by validation. `labels` renames pruners.
     """
     path = None if out is None else _checked_out(Path(out))
-    tables: Sequence[Printable]
-    if best:
-        if graph_sparsity or weight_sparsity or baseline or leaderboard:
-            raise GltError("best ranks the last rounds, and takes no other option. Leave them out.")
-        tables = list(map(ranking_table, rankings(panels_of(find_runs(runs)), strictly=True)))
-    elif not leaderboard:
-        tables = report_tables(find_runs(runs), graph_sparsity, weight_sparsity, baseline)
-    elif baseline:
-        raise GltError("A leaderboard has no baseline. Leave it out.")
-    else:
-        found = find_runs(runs)
-        scores = score_boards(found, targets := _targets(graph_sparsity, weight_sparsity))
-        if targets and not scores:
-            raise GltError(
-                f"No search with fixed rates reaches {targets[0]}. Name a lower one, or none."
-            )
-        tables = [*scores, *leaderboards(found)]
+    tables = _tables(runs, graph_sparsity, weight_sparsity, baseline, leaderboard, best, labels)
     if path is not None:
         content = FORMATS[path.suffix.lower()](tables).encode()
         # A CSV file that does not begin as a report does may be a dataset or a run's own table.
@@ -72,6 +61,59 @@ def report(
             raise GltError(f"{path} holds a table that is not a report. Choose another name.")
         write_atomically(path, content)
     return as_text(tables)
+
+
+def tables(
+    runs: Sources,
+    *,
+    graph_sparsity: Sparsities = (),
+    weight_sparsity: Sparsities = (),
+    baseline: str | None = None,
+    leaderboard: bool = False,
+    best: bool = False,
+    labels: Mapping[str, str] | None = None,
+) -> dict[str, "DataFrame"]:
+    """The tables of `report` as DataFrames, by name, with scores and sparsities as fractions."""
+    from pandas import DataFrame
+
+    found = _tables(runs, graph_sparsity, weight_sparsity, baseline, leaderboard, best, labels)
+    records = (record for table in found for record in table.records())
+    return {
+        rows[0]["table"]: DataFrame(rows).drop(columns="table")
+        for rows in group_by(records, lambda record: record["table"])
+    }
+
+
+def _tables(
+    sources: Sources,
+    graph_sparsity: Sparsities,
+    weight_sparsity: Sparsities,
+    baseline: str | None,
+    leaderboard: bool,
+    best: bool,
+    labels: Mapping[str, str] | None,
+) -> Sequence[Printable]:
+    runs = find_runs(sources)
+    if labels:
+        roles = ("pruner", "weight_pruner")
+        known = {run.config[role]: None for run in runs for role in roles if role in run.config}
+        check_known("pruner", labels, known)
+        runs = [run.with_labels(labels) for run in runs]
+        baseline = labels.get(baseline or "", baseline)
+    if best:
+        if graph_sparsity or weight_sparsity or baseline or leaderboard:
+            raise GltError("best ranks the last rounds, and takes no other option. Leave them out.")
+        return list(map(ranking_table, rankings(panels_of(runs), strictly=True)))
+    if not leaderboard:
+        return report_tables(runs, graph_sparsity, weight_sparsity, baseline)
+    if baseline:
+        raise GltError("A leaderboard has no baseline. Leave it out.")
+    scores = score_boards(runs, targets := _targets(graph_sparsity, weight_sparsity))
+    if targets and not scores:
+        raise GltError(
+            f"No search with fixed rates reaches {targets[0]}. Name a lower one, or none."
+        )
+    return [*scores, *leaderboards(runs)]
 
 
 def report_text(runs: Sequence[Run]) -> str:

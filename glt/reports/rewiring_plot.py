@@ -4,8 +4,9 @@ import textwrap
 
 from glt.reports.groups import Panel
 from glt.reports.rewiring_table import compare_rewirings
-from glt.reports.sheet import COLOURS, INK, LEFT, LETTER, Sheet, Style
+from glt.reports.sheet import LEFT, LETTER, Sheet
 from glt.reports.stats import CONFIDENCE, spread_of, unit_of
+from glt.reports.styles import COLOURS, INK, Style
 
 MEAN: Style = {"color": COLOURS[0], "marker": "o", "markersize": 5.5, "linestyle": "none"}
 SEED: Style = {"color": "#888888", "marker": "|", "markersize": 10, "linestyle": "none"}

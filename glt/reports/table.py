@@ -81,7 +81,9 @@ class ReportTable(NamedTuple):
 
     @property
     def names(self) -> int:
-        return 1 + sum(column.key in ("weight_pruner", "relation") for column in self.columns)
+        return 1 + sum(
+            column.key in ("weight_pruner", "relation", "with") for column in self.columns
+        )
 
     @property
     def headings(self) -> list[str]:

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,8 +24,17 @@ PARTS = re.compile("(mask|values|starts|columns|dense|json)/")
 NAMES = ("node_ids", "class_names", "feature_names")
 
 
+class StoredRound(NamedTuple):
+    masks: Masks
+    test_scores: Tensor | None  # of each test item
+
+    @classmethod
+    def of(cls, record: Record) -> "StoredRound":
+        return cls(read_round(record)[0], record.tensors.get("test_scores"))
+
+
 def round_record(
-    info: dict[str, Any], masks: Masks, trained: Tensors, train_edges: Tensor
+    info: dict[str, Any], masks: Masks, trained: Tensors, train_edges: Tensor, **more: Tensor | None
 ) -> Record:
     tensors = {"edge_mask": masks.edges}
     if len(masks.edges) >= BITS_FROM:
@@ -35,6 +44,7 @@ def round_record(
     for name, tensor in trained.items():
         mask = masks.weights.get(name)
         tensors |= {f"trained/{name}": tensor} if mask is None else _packed(name, tensor, mask)
+    tensors |= {name: tensor for name, tensor in more.items() if tensor is not None}
     shapes = {name: list(tensor.shape) for name, tensor in trained.items()}
     return Record(info | {"shapes": list(shapes.items()), "edges": len(masks.edges)}, tensors)
 
@@ -66,6 +76,8 @@ def data_record(dataset: Dataset) -> Record:
         assert dataset.raw_x is not None
         tensors |= _of_features("own_x", dataset.raw_x)
         tensors["scaling"] = dataset.scaling
+    if dataset.false_edges is not None:
+        tensors["false_edges"] = dataset.false_edges
     # As a tensor, since millions of ids would overflow the header.
     names = json.dumps({key: getattr(dataset, key) for key in NAMES}).encode()
     tensors["json/names"] = torch.frombuffer(bytearray(names), dtype=torch.uint8)
@@ -84,7 +96,10 @@ def read_data(record: Record) -> Dataset:
     if "schema" in record.info:
         rest |= {k: _features(k, tensors, size) for k, size in record.info["shapes"].items()}
         rest["schema"] = Schema.from_json(record.info["schema"])
-    scaling = rest.pop("scaling", None)
+    scaling, about = (
+        rest.pop("scaling", None),
+        about | {"false_edges": rest.pop("false_edges", None)},
+    )
     if "json/names" in tensors:  # format 1 has them in `about`
         about = about | json.loads(tensors["json/names"].numpy().tobytes())
     raw_x: Tensor | None

@@ -1,6 +1,8 @@
 """Reading a run."""
 
+import copy
 import warnings
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path
@@ -13,10 +15,11 @@ from glt.pruning.narrowing import Narrowing
 from glt.runs.config import DATA_KEY, WINNER_RULE, Row, RunConfig, initial_key, round_key
 from glt.runs.config_file import read_config
 from glt.runs.folder import Folder
-from glt.runs.records import read_data, read_round
+from glt.runs.records import StoredRound, read_data, read_round
 from glt.runs.store import TABLES, Store
 from glt.runs.winner import Guess, constant_guess, is_smaller, matches_dense, speed_up_in
 from glt.settings import training_of
+from glt.tickets.display import as_notebook_table
 from glt.tickets.extras import Extras
 from glt.tickets.ticket import Ticket
 
@@ -31,6 +34,7 @@ class Run:
         self._store = store
         self.path: Path | None = store.path
         self.config: dict[str, Any] = dict(store.config)
+        self.unlabelled = self.config
         self._tables = {table: store.rows(table) for table in TABLES}
         self._guesses: dict[int, Guess] = {}
 
@@ -38,6 +42,21 @@ class Run:
         names = [self.config.get(key) for key in ("kind", "dataset", "model", "pruner")]
         where = self.path or "memory"
         return f"<Run: {' '.join(filter(None, names))}, seeds {self.config['seeds']}, in {where}>"
+
+    def _repr_html_(self) -> str:
+        """For a notebook: each seed's dense run and its winner."""
+        rows = self.rows()
+        if self._store.config.has_tickets:
+            with warnings.catch_warnings(action="ignore"):
+                ends = [(own[0], self.winner(seed)) for seed, own in self._rounds.items()]
+            rows = [row for dense, won in ends for row in (dense, won)[: 1 + bool(won["round"])]]
+        return as_notebook_table(repr(self)[1:-1], rows)
+
+    def with_labels(self, labels: Mapping[str, str]) -> "Run":
+        """The same run, with other names for its pruners in tables."""
+        other, roles = copy.copy(self), self.config.keys() & {"pruner", "weight_pruner"}
+        other.config = self.config | {r: labels.get(self.config[r], self.config[r]) for r in roles}
+        return other
 
     def rows(self, table: str = "results") -> list[Row]:
         """The rows of "results", "controls" or "relations", as of when the run was opened."""
@@ -56,6 +75,22 @@ class Run:
         from pandas import DataFrame
 
         return DataFrame(self.rows("controls"))
+
+    @property
+    def history(self) -> "DataFrame":
+        """Each ticket's training as a DataFrame: `seed`, `round`, `epoch`, `loss`, `val_score`."""
+        from pandas import DataFrame
+
+        rows = []
+        for row in self.rows() if self._store.config.has_tickets else ():
+            place = row["seed"], row["round"]
+            if (epochs := self._store.get(round_key(*place)).tensors.get("history")) is not None:
+                rows += [(*place, n, *values) for n, values in enumerate(epochs.tolist(), start=1)]
+        return DataFrame(rows, columns=["seed", "round", "epoch", "loss", "val_score"])
+
+    def stored(self, seed: int, round: int) -> StoredRound:
+        """A round's masks and the score of each test item, which are quicker than its ticket."""
+        return StoredRound.of(self._store.get(round_key(seed, round)))
 
     @cached_property
     def dataset(self) -> Dataset:

@@ -20,18 +20,27 @@ def generator_for(*labels: int | str) -> torch.Generator:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Seed the global generators, which models and pruners draw from, and restore them after."""
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with one_at_a_time(), torch.random.fork_rng(devices=gpus, device_type="cuda"):
+def undisturbed() -> Iterator[None]:
+    """Restore the global generators, which models and pruners draw from, afterwards."""
+    with torch.random.fork_rng(devices=_gpus(), device_type="cuda"):
         python_state, numpy_state = random.getstate(), np.random.get_state()
-        random.seed(seed)
-        np.random.seed(seed % 2**32)
-        torch.default_generator.manual_seed(seed)
-        if gpus:
-            torch.cuda.manual_seed_all(seed)
         try:
             yield
         finally:
             random.setstate(python_state)
             np.random.set_state(numpy_state)
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    with one_at_a_time(), undisturbed():
+        random.seed(seed)
+        np.random.seed(seed % 2**32)
+        torch.default_generator.manual_seed(seed)
+        if _gpus():
+            torch.cuda.manual_seed_all(seed)
+        yield
+
+
+def _gpus() -> range:
+    return range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)

@@ -28,6 +28,7 @@ from glt.system.randomness import seeded
 from glt.tasks.base import Task
 from glt.tasks.choice import task_for
 from glt.tickets.compact import compacted
+from glt.tickets.display import as_notebook_table
 from glt.tickets.export import write_export, write_files
 from glt.tickets.extras import Extras
 from glt.tickets.onnx import as_onnx, check_installed
@@ -58,6 +59,10 @@ class Ticket:
     narrowing: Narrowing = field(repr=False)  #: the hidden units that a compression kept
     _program: Tensor | str | None = field(repr=False)  # a .pt2, or why there is none
     _extras: Extras = field(repr=False)
+
+    def _repr_html_(self) -> str:
+        title = "Ticket: {dataset} {model} {pruner}".format(**self.result)
+        return as_notebook_table(title, [self.result])
 
     @property
     def seed(self) -> int:

@@ -33,7 +33,7 @@ MOST_HOPS = 16
 class Workload(ABC):
     #: The share of the units at which a compression turns to the edges.
     edges_from: float
-    #: The rule runs once, on a stored graph, so fewer edges never cost time.
+    #: The rule runs once, on a stored graph.
     thins_once: bool
     #: A program and the stock module can run. If not, glt's own engine is timed.
     fits = True

@@ -60,6 +60,8 @@ class Recipe:
     soft_edges: bool = False  # for that hook
     # Gets each validated epoch's number, training loss and score. True ends the training.
     on_epoch: Callable[[int, float, float], bool | None] | None = None
+    # Gets each validated epoch's loss and score. They may be tensors, so that no GPU is waited for.
+    history: list[tuple[Tensor | float, Tensor | float]] | None = None
 
     @cached_property
     def targeted(self) -> Tensor | None:

@@ -165,6 +165,8 @@ class FusedEngine(Engine):
                 if not val_score <= best_score:
                     best, best_score = [array.copy() for array in watched], val_score
                     best_epoch = epoch
+                if recipe.history is not None:
+                    recipe.history.append((loss, val_score))
                 if recipe.on_epoch and recipe.on_epoch(epoch, loss, val_score):
                     break
                 if epoch - best_epoch == self.objective.settings.patience:

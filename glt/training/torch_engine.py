@@ -17,7 +17,7 @@ from glt.graphs.features import for_user_code
 from glt.graphs.masks import Masks, Tensors
 from glt.models.norms import measure_norms
 from glt.system.memory import make_room
-from glt.system.randomness import seeded
+from glt.system.randomness import seeded, undisturbed
 from glt.tasks.base import Task
 from glt.tasks.objectives import Objective
 from glt.tasks.samplers import LabelledBatch, Sampler, with_half_the_labels_shown
@@ -171,8 +171,12 @@ class TorchEngine(Engine):
                     score, val_loss = self._validate(net, validating)
                     best.offer(score)
                     learner.end_epoch(val_loss, self.objective.sign * score)
-                    if recipe.on_epoch and recipe.on_epoch(epoch, float(mean_loss), float(score)):
-                        break
+                    if recipe.history is not None:
+                        recipe.history.append((mean_loss.detach(), score))
+                    if recipe.on_epoch:
+                        with undisturbed():  # a user's callback may draw numbers
+                            if recipe.on_epoch(epoch, float(mean_loss), float(score)):
+                                break
                     if patience and best.epochs_since >= patience:
                         break
                 if learner.is_done:

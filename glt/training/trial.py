@@ -39,6 +39,7 @@ class Outcome(NamedTuple):
     test_score: float
     val_predictions: Tensor
     state: Tensors
+    test_predictions: Tensor
 
 
 class Subgraph(NamedTuple):
@@ -195,10 +196,20 @@ class Trial:
         test_score = self.score(test, "test_mask")
         if math.isnan(val_score + test_score):
             raise GltError("The metric gave NaN, so no score can be recorded. Return a number.")
-        return Outcome(val_score, test_score, val, state)
+        return Outcome(val_score, test_score, val, state, test)
 
     def score(self, predictions: Tensor, split: str) -> float:
         return float(self.objective.score(predictions, self.task.labels(split)))
+
+    def item_scores(self, test: Tensor) -> Tensor | None:
+        """For each test item, whether it is right, or its error. A link's score is only a rank."""
+        y, dataset = self.task.labels("test_mask"), self.task.dataset
+        if dataset.target == "class":
+            return test.argmax(dim=1) == y
+        if dataset.target == "regression":
+            return (test - y).abs().nanmean(dim=1)
+        is_right = ((test > 0) == y).float().where(~y.isnan(), torch.nan)
+        return None if dataset.level == "link" else is_right.nanmean(dim=1)
 
     def predict(self, model: Tensors | Module, edges: Tensor, *splits: str) -> list[Tensor]:
         """Exact predictions for each split, by a `state_dict` or by a narrowed module."""

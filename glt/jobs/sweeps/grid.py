@@ -73,7 +73,7 @@ def _check_shape(options: Options, file: Path) -> None:
 
 def _with_absolute_paths(options: Options, home: Path) -> Options:
     options = dict(options)
-    for key in ("data", "nodes", "checkpoint", "data_root", *PLUG_INS):
+    for key in ("data", "nodes", "checkpoint", "edges_from", "data_root", *PLUG_INS):
         value = options.get(key)
         if value is None:
             continue
