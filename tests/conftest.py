@@ -33,3 +33,4 @@ def unexported(monkeypatch):
     monkeypatch.setattr("glt.jobs.serving.as_program", lambda _: b"none")
     monkeypatch.setattr("glt.jobs.serving.Serving.times_programs", False)
     monkeypatch.setattr("glt.tickets.latency.SECONDS", 0)
+    monkeypatch.setattr("glt.jobs.serving.CLEARLY", 0)  # so that no choice turns on a time

@@ -1,6 +1,7 @@
 """The compression of one seed: which students to try, and which of them to hand over."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -10,10 +11,11 @@ import torch
 from glt.errors import GltError
 from glt.graphs.masks import Tensors
 from glt.jobs.agreement import agreement
+from glt.jobs.budget import Budget
 from glt.jobs.compress_rounds import IMITATED, LABELLED, Rounds, Student
 from glt.jobs.controls import COPIED
 from glt.jobs.job import Job, Progress
-from glt.jobs.serving import program_of
+from glt.jobs.serving import is_clearly_less, program_of
 from glt.jobs.verdict import STEADY_SHARE
 from glt.models.calling import DATA
 from glt.models.features_only import FeaturesOnly
@@ -26,7 +28,6 @@ from glt.runs.run import Run
 from glt.runs.store import Record, Store
 from glt.runs.winner import PairedError, gain, is_smaller, speed_up_in
 from glt.settings import Compressing
-from glt.tasks.metrics import sign_of
 from glt.tickets.latency import size_in_bytes
 from glt.tickets.workloads import hops_of
 from glt.training.model_spec import ModelSpec
@@ -35,7 +36,6 @@ CAPS = (2, 4, 8, 16)
 EDGE_SPARSITIES = (0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1)  # for any other rule than the local one
 MOST_KEPT = 0.95  # of the edges, by a rule that is worth having
 BETTER = 0.002  # on validation, for a student that will disagree more with the reference
-TO_SPARE = 1.1  # in a speed-up that was not timed side by side
 
 
 @dataclass(frozen=True)
@@ -78,15 +78,14 @@ class SeedCompression:
         state = store.load_or_compute(initial_key(seed), self.reference_weights).tensors
         self.rounds = Rounds(job, self.trial, self.trial.spec.load(state), store, done)
         self.serving = self.rounds.serving
+        self.edges_stay: str | None = None  # why, if they do
 
     def run(self) -> None:
         config, store = self.rounds.config, self.store
         if not Run(store).is_finished(self.seed):
             finalists = [self.rounds.reference]
             self.serving.warn_if_there_is_no_program()
-            if Run(store).learned(self.seed):
-                best = self.best_within_tolerance()
-                finalists = self.within_budget() if self.options.has_budget else [best]
+            finalists = self.finalists() if Run(store).learned(self.seed) else finalists
             store.load_or_compute(config.result_key(self.seed), partial(self.conclude, finalists))
         if self.options.controls:
             store.load_or_compute(config.controls_key(self.seed), self.controls)
@@ -94,12 +93,27 @@ class SeedCompression:
     def reference_weights(self) -> Record:
         return Record({}, self.job.reference or self.trial.train(self.trial.dense).state)
 
+    def finalists(self) -> list[Student]:
+        """The first of them that is fast enough, when timed side by side, is the result."""
+        best = self.best_within_tolerance()
+        if not self.options.has_budget:
+            # Narrowing alone cannot make a model slower, as a rule or a recalibration can.
+            plain = (s for s in self.rounds.met.values() if not (s.rule or s.extras.calibration))
+            narrowest = min((s for s in plain if s.row["accepted"]), key=lambda s: s.row["bytes"])
+            return [best, narrowest] if best.rule or best.extras.calibration else [best]
+        if within := (budget := Budget(self.rounds, self.rules_that_pay)).reach():
+            self.rivals_of(within)
+        return budget.finalists(self.an_mlp_can_stand_in)
+
     def best_within_tolerance(self) -> Student:
         reference, turn = self.rounds.reference, self.serving.workload.edges_from
         best = self.remove_edges(self.remove_units(reference, down_to=turn))
         best = self.remove_units(best, down_to=0) if turn else best
         best = best if is_smaller(best.row, reference.row) else reference
-        for rival in self.rivals_of(best):
+        rivals = self.rivals_of(best)
+        if self.an_mlp_can_stand_in and self.rounds.mlp.row["bytes"] < reference.row["bytes"]:
+            rivals.append(self.rounds.mlp)
+        for rival in rivals:
             if rival.row["accepted"] and self.gain(rival, best) > BETTER:
                 best = rival
         return best
@@ -107,9 +121,8 @@ class SeedCompression:
     def remove_units(self, best: Student, down_to: float) -> Student:
         """Halve every width until that fails, and then try half of the step."""
         last = best
-        while last.share > down_to and (cut := self.cut_to(last, last.share / 2)):
-            # A few nodes take as long at almost any width, so there a cut may only cost.
-            if best.rule and not self.serving.is_faster(cut.spec, best.spec, best.rule):
+        while last.share > down_to and self.halving_pays(last):
+            if not (cut := self.cut_to(last, last.share / 2)):
                 break
             if cut.row["accepted"]:
                 best = cut
@@ -118,6 +131,14 @@ class SeedCompression:
                 return between if between and between.row["accepted"] else best
             last = cut
         return best
+
+    def halving_pays(self, student: Student) -> bool:
+        """A few nodes take as long at almost any width, so under a rule a cut may only cost."""
+        if not student.rule:
+            return True
+        return self.serving.is_faster(
+            self.rounds.untrained(student.share / 2), student.spec, student.rule
+        )
 
     def hardly_disagrees(self, student: Student) -> bool:
         return student.row["expected_loss"] <= STEADY_SHARE * self.options.tolerance
@@ -141,7 +162,9 @@ class SeedCompression:
         for name, rule in self.rules():
             kept = self.serving.workload.edges_under(rule).float().mean()
             if not (kept <= MOST_KEPT and self.serving.pays(student.spec, rule)):
+                self.edges_stay = self.edges_stay or ("slower" if kept <= MOST_KEPT else "few")
                 return
+            self.edges_stay = "needed"
             yield name, rule
 
     def rules(self) -> Iterator[tuple[str, ArcRule]]:
@@ -156,77 +179,37 @@ class SeedCompression:
             yield from ((f"{s:.0%} fewer edges", at_share(rule, s)) for s in EDGE_SPARSITIES)
 
     def rivals_of(self, student: Student) -> list[Student]:
-        """Other ways to a model of its size, and the MLP."""
-        rounds, rivals = self.rounds, []
-        if student.steps and not student.extras.mlp:
-            rivals += [rounds.with_labels(student)] if student.training == IMITATED else []
-            rivals.append(rounds.from_scratch(student))
-        return rivals + [rounds.mlp] if self.may_hand_over_the_mlp else rivals
+        """Other ways to a model of its size."""
+        rivals = [self.rounds.with_labels(student)] if student.training == IMITATED else []
+        if student.steps:
+            with suppress(GltError):  # glt's training settings may not suit the user's model
+                rivals.append(self.rounds.from_scratch(student))
+        return rivals
 
     @cached_property
-    def may_hand_over_the_mlp(self) -> bool:
+    def an_mlp_can_stand_in(self) -> bool:
         spec = self.trial.spec
         if self.job.edge_pruner or spec.call.inputs not in (("x", "edge_index"), (DATA,)):
             return False
         returned = spec.call.returned(spec.load(), *spec.call.arguments(spec.probe.batch))
-        ours, theirs = self.rounds.mlp.row, self.rounds.reference.row
-        is_cheaper = all(ours[cost] < theirs[cost] for cost in ("bytes", "latency_ms"))
-        return isinstance(returned, torch.Tensor) and is_cheaper
+        return isinstance(returned, torch.Tensor)
 
     def gain(self, student: Student, other: Student) -> float:
         return gain(student.row["metric"], student.row["val_score"], other.row["val_score"])
 
-    def within_budget(self) -> list[Student]:
-        """Those that should meet it, the best first, and then the one that comes closest."""
-        last = next(s for s in reversed(self.candidates) if s.row["accepted"] and not s.extras.mlp)
-        while not self.affordable(of_the_model=True) and (cheaper := self.cheaper_than(last)):
-            last = cheaper
-        for student in self.affordable(of_the_model=True)[:1]:
-            self.rivals_of(student)
-        small_enough = filter(self.is_small_enough, self.candidates)
-        return [*self.affordable(), min(small_enough, key=lambda s: s.row["latency_ms"])]
-
-    def cheaper_than(self, student: Student) -> Student | None:
-        if self.is_small_enough(student):  # so it is too slow
-            for rule in reversed(list(self.rules_that_pay(student))):
-                if not any(step.startswith(rule[0]) for step in student.steps):
-                    thinned = self.rounds.thinned(student, *rule)
-                    if thinned.row["edges"] < student.row["edges"]:
-                        return thinned
-        return self.rounds.narrowed(student, student.share / 2, LABELLED)
-
-    @property
-    def candidates(self) -> list[Student]:
-        met = list(self.rounds.met.values())
-        return [s for s in met if not s.extras.mlp or self.may_hand_over_the_mlp]
-
-    def affordable(self, of_the_model: bool = False) -> list[Student]:
-        most_ms = (
-            self.unaided_ms / (TO_SPARE * self.options.speed_up)
-            if self.options.speed_up
-            else torch.inf
-        )
-        found = [
-            s for s in self.candidates if self.is_small_enough(s) and s.row["latency_ms"] <= most_ms
-        ]
-        found = [s for s in found if not (of_the_model and s.extras.mlp)]
-        return sorted(found, key=lambda s: -sign_of(s.row["metric"]) * s.row["val_score"])
-
-    def is_small_enough(self, student: Student) -> bool:
-        return student.row["bytes"] <= (self.options.max_bytes or torch.inf)
-
-    @cached_property
-    def unaided_ms(self) -> float:
-        """The reference at its fastest: exported, or as it is."""
-        return min(self.rounds.reference.row["latency_ms"], self.serving.original_ms())
+    def is_fast_enough(self, times: dict[str, Any]) -> bool:
+        if self.options.has_budget:
+            return speed_up_in(times) >= (self.options.speed_up or 0)
+        return not is_clearly_less(times["before_ms"], times["after_ms"])
 
     def conclude(self, finalists: list[Student]) -> Record:
         """Times what the user will run, and keeps a program that the run could not rebuild."""
         for best in finalists:
             program = self.program_of(best)
             info = self.serving.compare(best.spec, best.rule, program)
-            if speed_up_in(info) >= (self.options.speed_up or 0):
+            if self.is_fast_enough(info):
                 break
+        info["edges_stay"] = None if best.rule or self.options.has_budget else self.edges_stay
         _, ours = self.rounds.predict(best)
         their_val, theirs = self.rounds.predict(self.rounds.reference)
         info |= {"round": best.row["round"], "unfollowed": self.rounds.units.unfollowed}
@@ -243,14 +226,11 @@ class SeedCompression:
 
     def program_of(self, student: Student) -> bytes | GltError:
         """The file that an export of this round gives, or why there is none."""
-        source, ticket = (
-            self.trial.spec.source,
-            Run(self.store).ticket(self.seed, student.row["round"]),
-        )
+        source = self.trial.spec.source
         given = partial(source.given, **source.options) if source.options else source.given
-        return program_of(
-            student.spec.with_module(ticket.narrow(None if source.built_in else given))
-        )
+        ticket = Run(self.store).ticket(self.seed, student.row["round"])
+        module = ticket.narrow(None if source.built_in else given)
+        return program_of(student.spec.with_module(module))
 
     def controls(self) -> Record:
         rounds = self.rounds

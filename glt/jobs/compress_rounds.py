@@ -96,6 +96,12 @@ class Rounds:
 
         return self._round(student, train)
 
+    def untrained(self, share: float) -> ModelSpec:
+        """With that share of the units, to be timed."""
+        spec = self.untouched.spec
+        gone = weakest(self.units, spec.module.state_dict(), self.untouched.gone, share)
+        return spec.with_module(self.units.without(gone).narrow(spec.module))
+
     def thinned(self, start: Student, step: str, rule: ArcRule) -> Student:
         student = self._with_rule(start, step, rule)
         return self._round(student, partial(self._recovered, student))
@@ -110,7 +116,7 @@ class Rounds:
 
     def from_scratch(self, start: Student) -> Student:
         def train() -> Module:
-            draw_anew(module := start.spec.load())
+            draw_anew(module := start.spec.load().requires_grad_())
             trial = replace(self.trial, spec=start.spec.with_module(module))
             trial = trial.with_arc_rule(start.rule) if start.rule else trial
             edges = trial.edges_in(trial.train_graph, self.trial.dense.edges)
@@ -125,6 +131,10 @@ class Rounds:
         """Both a competitor, and what the local rule ranks neighbours by."""
         with seeded(self.trial.seed):
             module = FeaturesOnly(self.trial.task.in_channels, MLP_WIDTH, self._form)
+        if self.trial.task.dataset.target == "regression":  # which may be in any units
+            y = self.trial.objective.comparable(self.trial.task.labels("train_mask"))
+            module.last.bias.data = y.nanmean(dim=0).nan_to_num()
+            module.last.weight.data *= (y - module.last.bias.data).abs().nanmean().clamp(min=1e-12)
         spec, extras = self.trial.spec.with_plain_module(module), Extras(mlp=self._form)
         student = _after(self.untouched, "an MLP", LABELLED, spec=spec, rule=no_arcs, extras=extras)
 

@@ -12,8 +12,12 @@ from glt.runs.run import Run
 
 STUDENTS = {
     "with labels": "It learned from the reference and from the training labels.",
-    "from scratch": "It was trained from scratch, which validated better than imitation.",
-    "mlp": "It is an MLP, which reads no edge, and validated better than the narrow model.",
+    "from scratch": "It was trained from scratch, and not by imitation.",
+}
+WHY_EDGES_STAY: dict[str | None, str] = {
+    "needed": "no rule that saves time also passes validation",
+    "slower": "removing them takes more time than it saves",
+    "few": "the nodes have few neighbours to spare",
 }
 
 
@@ -51,20 +55,22 @@ def _of_seed(run: Run, seed: int) -> str:
         return f"Seed {seed}: {said[:-1]} ({reference})."
     if after is before:
         advice = "\n  Try a wider --tolerance, or more --recovery-epochs in another --out."
-        advice *= len(rounds) > 1
-        return f"Seed {seed}: {run.why_not_smaller(seed)[:-1]} ({reference}).{advice}"
+        why = run.why_not_smaller(seed)
+        return f"Seed {seed}: {why[:-1]} ({reference}).{advice * ('tolerance' in why)}"
+    left = (
+        f"{after['units']:,} of {before['units']:,} hidden units and "
+        f"{1 - after['graph_sparsity']:.0%} of the edges are left"
+    )
+    left = "the result is an MLP, which reads no edge" if after["student"] == "mlp" else left
+    risk = f"It may lose more than the tolerance of {run.config['tolerance']:g}."
     lines = [
-        f"Seed {seed}: {after['units']:,} of {before['units']:,} hidden units and "
-        f"{1 - after['graph_sparsity']:.0%} of the edges are left: {scores_of(after, before)} "
-        f"({reference}).",
+        f"Seed {seed}: {left}: {scores_of(after, before)} ({reference}).",
         STUDENTS.get(after["student"], ""),
         f"The weights go from {before['bytes'] / 1000:,.1f} to {after['bytes'] / 1000:,.1f} kB.",
-        _of_edges(run.config, after, [row for row in rounds.values() if row["graph_sparsity"]]),
+        _of_edges(run.config["serve"], after, end),
         *_of_time(run.config, after, end),
         f"The budget is missed: {shortfall}" if shortfall else "",
-        ""
-        if after["accepted"]
-        else f"It may lose more than the tolerance of {run.config['tolerance']:g}.",
+        "" if after["accepted"] else risk,
         *_of_decisions(end),
     ]
     for control in (row for row in run.rows("controls") if row["seed"] == seed):
@@ -72,27 +78,16 @@ def _of_seed(run: Run, seed: int) -> str:
     return "\n  ".join(filter(None, lines))
 
 
-def _of_edges(config: dict[str, Any], after: Row, thinned: list[Row]) -> str:
-    is_stored = config["serve"] == "nodes"
-    if after["student"] == "mlp" or config["pruner"] == "none":
-        return ""
-    if after["graph_sparsity"]:
-        rule = (
-            f"Each node keeps its best {after['cap']} incoming arcs" if after["cap"] else "Edges go"
-        )
-        gain = (
-            "the stored graph smaller, and a request faster"
-            if is_stored
-            else "a call faster, with sparsify counted"
-        )
-        return f"{rule}, which makes {gain}." if after["student"] else ""
-    if any(row["student"] != "mlp" for row in thinned):
-        return "All edges stay, since validation needs them."
-    return "All edges stay, since " + (
-        "the rule finds few to remove."
-        if is_stored
-        else "removing them takes more time than it saves. For a stored graph, try --serve nodes."
-    )
+def _of_edges(serve: str, after: Row, end: dict[str, Any]) -> str:
+    if not after["graph_sparsity"] or after["student"] in ("mlp", None):
+        why = WHY_EDGES_STAY.get(end.get("edges_stay"), "")
+        may_store = serve == "graph" and end.get("edges_stay") == "slower"
+        hint = " For a stored graph, try --serve nodes." * may_store
+        return why and f"All edges stay, since {why}.{hint}"
+    rule = f"Each node keeps its best {after['cap']} incoming arcs" if after["cap"] else "Edges go"
+    if serve == "nodes":
+        return f"{rule}, so the stored graph and each request are smaller."
+    return f"{rule}, which saves more time than sparsify takes."
 
 
 def _of_time(config: dict[str, Any], after: Row, end: dict[str, Any]) -> list[str]:

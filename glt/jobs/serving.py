@@ -20,6 +20,7 @@ class Serving:
     def __init__(self, trial: Trial, reference: ModelSpec, workload: str) -> None:
         self.reference, self.workload = reference, WORKLOADS[workload](trial, reference)
         self._forms: dict[Any, Form] = {}
+        self._times: dict[Any, float] = {}
 
     @cached_property
     def program(self) -> bytes | GltError:
@@ -35,7 +36,11 @@ class Serving:
         return self.workload.fits and isinstance(self.program, bytes)
 
     def latency(self, spec: ModelSpec, rule: ArcRule | None) -> float:
-        return in_turns(self._timer(spec, rule))[0]
+        if (
+            key := (_shape_of(spec), int(self.workload.edges_under(rule).sum()))
+        ) not in self._times:
+            (self._times[key],) = in_turns(self._timer(spec, rule))
+        return self._times[key]
 
     def original_ms(self) -> float:
         timer = self.workload.originals().get("original_ms")
@@ -68,7 +73,7 @@ class Serving:
 
     def _timer(self, spec: ModelSpec, rule: ArcRule | None) -> Timer:
         """Models of one shape take the same time, so each shape is exported once."""
-        if (shape := tuple(weight.shape for weight in spec.module.parameters())) not in self._forms:
+        if (shape := _shape_of(spec)) not in self._forms:
             program = None
             if self.times_programs:
                 program = self.program if spec.module is self.reference.module else program_of(spec)
@@ -84,8 +89,15 @@ def program_of(spec: ModelSpec) -> bytes | GltError:
 
 
 def _is_faster(timer: Timer, other: Timer) -> bool:
-    ours, theirs = in_turns(timer, other)
-    return ours < CLEARLY * theirs
+    return is_clearly_less(*in_turns(timer, other))
+
+
+def is_clearly_less(ms: float, other_ms: float) -> bool:
+    return ms < CLEARLY * other_ms
+
+
+def _shape_of(spec: ModelSpec) -> tuple[Any, ...]:
+    return tuple(weight.shape for weight in spec.module.parameters())
 
 
 def _form(spec: ModelSpec, program: bytes | GltError | None) -> Form:

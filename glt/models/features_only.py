@@ -48,6 +48,7 @@ class FeaturesOnly(Module):
     def logits(self, x: Tensor) -> Tensor:
         return self.last(self.first(x).relu())
 
-    def forward(self, x: Any, edge_index: Tensor | None = None) -> Tensor:
+    def forward(self, x: Any = None, edge_index: Tensor | None = None, data: Any = None) -> Tensor:
+        x = x if data is None else data
         outputs = self.form.finish(self.logits(x if isinstance(x, Tensor) else x.x))
         return outputs[:, 0] if self.form.flat else outputs

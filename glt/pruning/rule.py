@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
 from torch_geometric.data import Data, HeteroData
 
 from glt.errors import GltError
@@ -64,15 +65,15 @@ class Unlabelled:
 def rule_of(pruner: EdgePruner, seed: int, example: Data) -> EdgeRule | None:
     """The pruner as a rule, or None if on the `example` it asks for labels or a model."""
 
-    last: dict[int, tuple[float, Tensor, Data]] = {}  # by graph, since a round asks more than once
+    last = WeakIdKeyDictionary()  # by `edge_index`, since a round asks more than once
 
     def rule(data: Data, share: float) -> Tensor:
-        if id(data) not in last or last[id(data)][0] != share:
+        if (arcs := data.edge_index) not in last or last[arcs][0] != share:
             state: Any = BareState(data, seed, share)
             with seeded(derive_seed(seed, "edge rule")):
                 mask = prune_edges(copy.deepcopy(pruner), state, state.edge_mask, state.edges_left)
-            last[id(data)] = share, mask, data
-        return last[id(data)][1]
+            last[arcs] = share, mask
+        return last[arcs][1]
 
     if pruner.needs_labels or pruner.needs_edge_gradients:
         return None

@@ -112,6 +112,8 @@ class Folder(Store):
             for table in TABLES:
                 if rows := self.rows(table):
                     write_table(self.path / f"{table}.csv", rows)
+                elif self.config.get(table):  # a compression's controls, for an earlier goal
+                    (self.path / f"{table}.csv").unlink(missing_ok=True)
 
     def check(self, seeds: list[int]) -> None:
         """Raise if a record of these seeds is corrupt, or comes from somewhere else."""

@@ -154,7 +154,8 @@ class Run:
 
     def _compressed(self, reference: Row, tried: list[Row]) -> Row:
         if not self.is_finished(seed := reference["seed"]):
-            smaller = (row for row in tried if row["accepted"] and is_smaller(row, reference))
+            accepted = (row for row in tried if row["accepted"] and row["student"] != "mlp")
+            smaller = (row for row in accepted if is_smaller(row, reference))
             return min(smaller, key=lambda row: (row["bytes"], row["edges"]), default=reference)
         round_ = self.conclusion(seed)["round"]
         if shortfall := self.shortfall(seed):
@@ -174,7 +175,7 @@ class Run:
     def why_not_smaller(self, seed: int) -> str:
         """Why a compression accepted no round, as a sentence."""
         causes = []
-        if len(self.rounds(seed)) > 1:
+        if any(row["student"] != "mlp" for row in self.rounds(seed)[1:]):
             causes.append(
                 f"no smaller model stays within the tolerance of {self.config['tolerance']:g}"
             )

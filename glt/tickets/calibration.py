@@ -14,16 +14,16 @@ from glt.models.features_only import OutputForm
 TOPS = (0.1, 0.05, 0.02)  # the shares of the items that a threshold may let through
 LEVELS = sorted([0.005, *TOPS, 0.25])
 LEVELS = [*LEVELS, 0.5, *(1 - level for level in reversed(LEVELS))]
-DRIFT = 0.05  # in the number of alerts, from which the map is worth its time
+DRIFT = 0.03  # in the number of alerts, from which the map is worth its time
 FEWEST_ITEMS = 200  # with fewer, the tails are chance
 
 
-@dataclass(frozen=True)
+@dataclass
 class Calibration:
     """Straight lines between the `knots`, a row of which belongs to each score."""
 
     knots: Tensor
-    bends: Tensor  # how the slope changes at each knot; it is 1 before the first and after the last
+    slopes: Tensor  # beyond the knots it is 1
     shift: Tensor
     form: OutputForm
     of_two_logits: bool  # the score is then their difference
@@ -31,15 +31,27 @@ class Calibration:
     @classmethod
     def between(cls, ours: Tensor, theirs: Tensor, form: OutputForm) -> "Calibration | None":
         """From two models' scores for the same items. None where their alerts already agree."""
-        found, wanted = (count_alerts(scores, thresholds_of(theirs)) for scores in (ours, theirs))
-        if len(ours) < FEWEST_ITEMS or found.allclose(wanted, rtol=DRIFT):
+        wanted = count_alerts(theirs, thresholds := thresholds_of(theirs))
+
+        def drift(scores: Tensor) -> Tensor:
+            return ((count_alerts(scores, thresholds) - wanted).abs() / wanted.clamp(min=1)).mean()
+
+        if len(ours) < FEWEST_ITEMS or drift(ours) <= DRIFT:
             return None
-        knots, wanted = (s.quantile(torch.tensor(LEVELS), dim=0).T for s in (ours, theirs))
-        widths = knots.diff()
-        # A flat stretch would lose the ranking, and tied scores cannot be spread out.
-        slopes = (wanted.diff() / widths).where(widths > 1e-4, 1).clamp(min=0.01)
-        bends = torch.nn.functional.pad(slopes, (1, 1), value=1).diff()
-        return cls(knots, bends, wanted[:, 0] - knots[:, 0], form, form.columns > ours.size(1))
+        knots, targets = (s.quantile(torch.tensor(LEVELS), dim=0).T for s in (ours, theirs))
+        # Tied scores give equal knots, between which the map must still rise.
+        knots = knots + 1e-4 * ours.std(dim=0)[:, None].clamp(min=1) * torch.arange(len(LEVELS))
+        slopes = (targets.diff() / knots.diff()).clamp(min=0.01)  # so that the ranking stays
+        found = cls(knots, slopes, targets[:, 0] - knots[:, 0], form, form.columns > ours.size(1))
+        return found if drift(ours + found._change(ours)) < drift(ours) else None
+
+    def _change(self, scores: Tensor) -> Tensor:
+        firsts, lasts, gains, shift = (part.to(scores.device) for part in self._parts)
+        return (scores[..., None].clamp(firsts, lasts) - firsts).mul(gains).sum(dim=-1) + shift
+
+    def __post_init__(self) -> None:
+        parts = self.knots[:, :-1], self.knots[:, 1:], self.slopes - 1, self.shift
+        self._parts = [part.clone() for part in parts]
 
     def as_lists(self) -> dict[str, Any]:
         return {k: v.tolist() if isinstance(v, Tensor) else v for k, v in asdict(self).items()}
@@ -52,9 +64,7 @@ class Calibration:
     def __call__(self, outputs: Tensor) -> Tensor:
         """Both are in the model's own form."""
         logits = outputs.logit(eps=1e-7) if self.form.ends_in == "sigmoid" else outputs
-        knots, bends, shift = (t.to(logits.device) for t in (self.knots, self.bends, self.shift))
-        scores = logits.diff() if self.of_two_logits else logits
-        change = ((scores[..., None] - knots).relu() * bends).sum(dim=-1) + shift
+        change = self._change(logits.diff() if self.of_two_logits else logits)
         change = torch.cat([-change, change], dim=1) / 2 if self.of_two_logits else change
         return self.form.finish(logits + change)
 

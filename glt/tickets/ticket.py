@@ -233,7 +233,7 @@ class Ticket:
             "trained_state": self.trained_state,
             "target_scaling": self.target_scaling,
             "narrowing": asdict(self.narrowing),
-            "calibration": self._extras.calibration and self._extras.calibration.as_lists(),
+            **{key: self._extras.stored()[0].get(key) for key in ("mlp", "calibration")},
         }
         return write_export(contents, self._task.dataset, path, overwrite)
 

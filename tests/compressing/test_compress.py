@@ -28,6 +28,7 @@ SMALL = {"hidden": 16, "epochs": 25} | QUICK
 @pytest.fixture(autouse=True)
 def timed_briefly(monkeypatch):
     monkeypatch.setattr("glt.tickets.latency.SECONDS", 0)
+    monkeypatch.setattr("glt.jobs.serving.CLEARLY", 0)
 
 
 def graph(nodes=300, seed=0):
@@ -140,7 +141,7 @@ def test_held_out_nodes_play_no_part_in_a_round(unexported):
     assert_close(plain.ticket().trained_state, other.ticket().trained_state, atol=0, rtol=0)
     assert plain.ticket().result["test_score"] != other.ticket().result["test_score"]
 
-    module = trained(GCN(70, 16, 2, 3))
+    module = trained(GCN(70, 16, 2, 3)).requires_grad_(False)
     runs = (glt.compress(d, model=module, **QUICK) for d in (graph(), changed(graph(), "val_mask")))
     assert_close(*(run.ticket(round=1).trained_state for run in runs), atol=0, rtol=0)
 

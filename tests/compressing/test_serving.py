@@ -63,7 +63,7 @@ def test_nodes_are_served_from_a_thinned_graph_by_files_that_need_torch_alone(tm
 
 @pytest.mark.parametrize("pays", [False, True])
 def test_a_whole_graph_loses_edges_only_where_that_saves_time(pays, monkeypatch):
-    monkeypatch.setattr("glt.jobs.serving.CLEARLY", float("inf") if pays else 0)
+    monkeypatch.setattr("glt.jobs.serving._is_faster", lambda *_: pays)
     run = glt.compress(crowded(), model="gcn", hidden=4, tolerance=0.05, **QUICK)
     assert bool(run.winner()["graph_sparsity"]) == pays
 
@@ -113,6 +113,33 @@ def test_recalibration_keeps_the_ranking_and_restores_the_tails(form):
         alerts = (found > theirs.quantile(1 - top, dim=0)).float().mean(dim=0)
         assert_close(alerts, torch.full((columns,), top), rtol=0.2, atol=0)
     assert Calibration.between(theirs, theirs, form) is None
+
+
+def test_recalibration_gets_past_tied_scores():
+    theirs = torch.randn(20_000, 1, generator=torch.Generator().manual_seed(0))
+    ours = 0.5 * theirs.relu()
+    found = Calibration.between(ours, theirs, OutputForm(1, False, None))(ours)
+    assert (found > theirs.quantile(0.98)).float().mean() == pytest.approx(0.02, rel=0.1)
+
+
+def test_the_mlp_learns_targets_in_any_units():
+    data = crowded()
+    data.y = 3e5 + 5e4 * data.x[:, 0]
+    (exact := GraphSAGE(6, 1, 1).requires_grad_(False)).convs[0].lin_l.bias.fill_(3e5)
+    exact.convs[0].lin_r.weight[0, 0] = 5e4
+    run = glt.compress(data, model=exact, split_seed=0, **QUICK | {"recovery_epochs": 60})
+    assert run.results.set_index("student").test_score["mlp"] < 1e4
+
+
+def test_a_result_that_times_slower_than_the_reference_gives_way(monkeypatch):
+    def slower_with_a_rule(self, spec, rule, program):
+        return {"before_ms": 1.0, "after_ms": 2.0 if rule else 1.0}
+
+    monkeypatch.setattr("glt.jobs.serving.Serving.compare", slower_with_a_rule)
+    monkeypatch.setattr("glt.jobs.compress.is_clearly_less", lambda a, b: a < b)
+    run = glt.compress(crowded(), model="gcn", hidden=4, tolerance=0.05, serve="nodes", **QUICK)
+    assert run.results.query("cap == 2").accepted.any()
+    assert not run.rounds()[run.conclusion(0)["round"]]["graph_sparsity"]
 
 
 def test_another_budget_or_tolerance_reuses_the_rounds(tmp_path):
