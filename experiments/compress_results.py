@@ -11,9 +11,23 @@ from itertools import product
 from statistics import fmean, geometric_mean, median
 from tempfile import TemporaryDirectory
 
+import large_graphs
 import numpy as np
+import onnxruntime
 import torch
-from common import PLOTS, RUNS, machine, save_tables, search, shrunk, sized, source, table, timed
+from common import (
+    PLOTS,
+    RUNS,
+    TINY,
+    machine,
+    save_tables,
+    search,
+    shrunk,
+    sized,
+    source,
+    table,
+    timed,
+)
 from stock_loops import as_csr
 from torch_geometric.nn import GAT, GCN, GraphSAGE
 
@@ -38,6 +52,7 @@ def gat(inputs, outputs):
 MAIN = list(product(["Photo", "Tolokers", "Computers", "BlogCatalog"], [sage, gcn, gat]))
 MAIN = sized(MAIN, MAIN[:1])
 CASES = MAIN + sized([("Minesweeper", sage), ("Cora", gcn)], [])
+OVER = ["Over the full neighbourhood", "Over a sample of 25, 10"]
 TRAINING = {"lr": 0.005, "epochs": 100, "weight_decay": 0.0, "features": "raw", "progress": False}
 
 
@@ -87,12 +102,23 @@ def in_turns(*calls):
     return [median(own[-TURNS:]) for own in zip(*turns, strict=True)]
 
 
+def in_onnx_runtime(file):
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    run = partial(onnxruntime.InferenceSession(file, options).run, None)
+    return lambda x, arcs: torch.from_numpy(run({"x": x.numpy(), "edge_index": arcs.numpy()})[0])
+
+
 @torch.no_grad()
 def speed_ups(run, model):
     """Of the exported files, over the original module in each of its two ways."""
     data, ticket = run.ticket(round=0).data(), run.ticket()
     with TemporaryDirectory() as folder:
-        program, *rule = (torch.export.load(f).module() for f in ticket.export(f"{folder}/m.pt2"))
+        files = ticket.export(f"{folder}/m.pt2", model=sized(None, model))
+        program, *rule = (torch.export.load(file).module() for file in files)
+        # Converting takes seconds, so it is done for one seed.
+        converts = run.config["serve"] == "nodes" and ticket.seed == 0 and not TINY
+        onnx = converts and in_onnx_runtime(ticket.export(f"{folder}/o.onnx")[0])
     x, arcs = data.x, data.edge_index
     if run.config["serve"] == "graph":
         ours, by_csr = in_turns(
@@ -107,16 +133,20 @@ def speed_ups(run, model):
         return lambda: [module(*store.fetch(node, fanouts)) for node in nodes]
 
     hops, whole = run.conclusion(ticket.seed)["hops"], Store(data)
-    ours, sampled = in_turns(
-        serve(program, Store(ticket.sparsify(data)), [None] * hops), serve(model, whole, [25, 10])
-    )
-    return timed(serve(model, whole, [None] * 2))[0] / ours, sampled / ours
+    thinned = Store(ticket.sparsify(data))
+    forms = [serve(form, thinned, [None] * hops) for form in (program, onnx) if form]
+    sampled, *ours = in_turns(serve(model, whole, [25, 10]), *forms)
+    if onnx:
+        request = thinned.fetch(nodes[0], [None] * hops)
+        torch.testing.assert_close(onnx(*request), program(*request), atol=1e-4, rtol=1e-4)
+    full = timed(serve(model, whole, [None] * 2))[0]
+    return [theirs / own for own in ours for theirs in (full, sampled)]
 
 
 def measured(name, build, seed, serve):
     run, model = compress(name, build, seed, serve)
     before, after, end = run.rounds()[0], run.winner(), run.conclusion(seed)
-    as_printed, other = speed_ups(run, model)
+    gains = speed_ups(run, model)
     scores = {row["control"]: row["test_score"] for row in run.rows("controls")}
     scores = {key: score - before["test_score"] for key, score in scores.items()}
     return scores | {
@@ -126,8 +156,8 @@ def measured(name, build, seed, serve):
         "arcs": 1 - after["graph_sparsity"],
         "flips": end["flips"],
         "alerts": [ours / theirs for _, theirs, ours in end.get("alerts", ())],
-        "speed_ups": (as_printed, other),
-        "printed": end["original_ms"] / end["after_ms"] / as_printed,
+        "speed_ups": gains,
+        "printed": end["original_ms"] / end["after_ms"] / gains[0],
     }
 
 
@@ -143,10 +173,11 @@ def within(ratios, share):
 
 def tables_for(serve, rivals):
     found = {case: [measured(*case, seed, serve) for seed in SEEDS] for case in CASES}
-    places, rows = range(2)[-len(rivals) :], []
+    places, rows = [1] if serve == "graph" else range(len(rivals)), []
 
     def gains(seeds):
-        return [f"{geometric_mean(s['speed_ups'][n] for s in seeds):.1f}×" for n in places]
+        found = ([s["speed_ups"][n] for s in seeds if n < len(s["speed_ups"])] for n in places)
+        return [f"{geometric_mean(own):.1f}×" for own in found]
 
     for (name, build), seeds in found.items():
         units = ", ".join("MLP" if s["student"] == "mlp" else str(s["units"]) for s in seeds)
@@ -172,6 +203,21 @@ def tables_for(serve, rivals):
     return table(about, [*header, "Random cap", "MLP", "Flips (%)"], rows)
 
 
+def large():
+    """On the generated graph of large_graphs.py, as its summary times it."""
+    large_graphs.OUT.mkdir(parents=True, exist_ok=True)
+    options = large_graphs.SAGE | {"epochs": 10, "recovery_epochs": 50, "serve": "nodes"}
+    run = glt.compress(
+        large_graphs.graph("100k"), out=RUNS / "serving" / "large", **shrunk(options)
+    )
+    before, after, end = run.rounds()[0], run.winner(), run.conclusion(0)
+    row = [f"{before['units']} → {after['units']}", f"{100 * (1 - after['graph_sparsity']):.0f}"]
+    row += [f"{end[key] / end['after_ms']:.1f}×" for key in ("original_ms", "sampled_ms")]
+    row.append(f"{100 * before['test_score']:.1f} → {100 * after['test_score']:.1f}")
+    about = "### 100,000 generated nodes\n\n`sage` with `--fanout 10,5 --serve nodes`; one seed."
+    return table(about, ["Units", "Arcs (%)", *OVER, "Test accuracy (%)"], [row])
+
+
 def main():
     save_tables(
         "compress_results",
@@ -181,7 +227,8 @@ def main():
         "means, of the exported files over the original module in stock PyG, on one thread "
         f"({machine()}). A request's time includes fetching it.\n",
         tables_for("graph", ["Over the faster of CSR and `edge_index`"]),
-        tables_for("nodes", ["Over the full neighbourhood", "Over a sample of 25, 10"]),
+        tables_for("nodes", OVER + sized(["ONNX, full (seed 0)", "ONNX, sample (seed 0)"], [])),
+        *([] if TINY else [large()]),
     )
     glt.plot(compress(*MAIN[0], SEEDS[0], "nodes")[0], PLOTS / "compress.png")
 

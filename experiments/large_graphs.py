@@ -20,14 +20,12 @@ from itertools import product
 import numpy as np
 from common import ROOT, RUNS, TINY, machine, save_tables, search, shrunk, sized, table, timed
 
-import glt
-
 OUT = RUNS / "large"
 SAGE = {"model": "sage", "hidden": 128, "fanout": "10,5", "batch_size": 1024, "progress": False}
 SIZES = {"100k": 100_000, "1M": 1_000_000, "2.4M": 2_400_000}
 SIZES = sized(SIZES, {"100k": 500})
 TIMED = sized("1M", "100k")  # the graph of the part `epoch`
-SPARSITIES, WIDTHS, SEEDS = sized(((0.5, 0.8, 0.9), (128, 512), [0, 1, 2]), ((0.5,), (32,), [0]))
+SPARSITIES, SEEDS = sized(((0.5, 0.8, 0.9), [0, 1, 2]), ((0.5,), [0]))
 
 
 def write_graph(size):
@@ -58,13 +56,6 @@ def timed_search(size):
     options = SAGE | {"rounds": 1, "graph_sparsity": 0.5, "epochs": 2, "out": OUT / size}
     seconds, run = timed(partial(search, graph(size), **options))
     return {"seconds": seconds, "rows": run.rows()}
-
-
-def compress(hidden):
-    options = SAGE | {"hidden": hidden, "epochs": 10, "recovery_epochs": 50}
-    out = OUT / f"compress-{hidden}"
-    run = glt.compress(graph("100k"), out=out, **shrunk(options))
-    return {"rows": [run.rounds(0)[0], run.winner(0)]}
 
 
 def physics(fanout):
@@ -128,7 +119,6 @@ PARTS = {f"search-{size}": partial(timed_search, size) for size in SIZES}
 PARTS |= {
     f"physics-{name}": partial(physics, f) for name, f in (("full", None), ("sampled", "10,5"))
 }
-PARTS |= {f"compress-{width}": partial(compress, width) for width in WIDTHS}
 PARTS |= {part.__name__: part for part in (epoch, pruning, inference)}
 GRAPHS = {f"graph-{size}": partial(write_graph, size) for size in SIZES}
 
@@ -158,16 +148,6 @@ def percent(rows, round_, column="test_score"):
 def search_row(name, own):
     scores = [percent(own["rows"], round_) for round_ in (0, 1)]
     return [name, f"{own['seconds']:.0f}", f"{own['gigabytes']:.2f}", *scores]
-
-
-def compress_row(own):
-    before, after = own["rows"]
-    return [
-        f"{own['gigabytes']:.2f}",
-        f"{before['units']} → {after['units']}",
-        f"{100 * (1 - after['graph_sparsity']):.0f}",
-        f"{100 * before['test_score']:.1f} → {100 * after['test_score']:.1f}",
-    ]
 
 
 def main():
@@ -210,11 +190,6 @@ def main():
             "Coauthor Physics: the dense run and one `guided` round, default epochs, three seeds.",
             ["Training", *header],
             [search_row(name, found[f"physics-{name}"]) for name in ("full", "sampled")],
-        ),
-        table(
-            "`glt compress` at 100,000 nodes, one seed, on nodes absent from the training.",
-            ["Peak GB", "Units", "Edges left (%)", "Test accuracy (%)"],
-            [compress_row(found[f"compress-{width}"]) for width in WIDTHS],
         ),
     )
 

@@ -14,7 +14,7 @@ FIXED += sized([fixed("BlogCatalog", (0.9, 0.95), distil) for distil in (0, DIST
 FIXED += sized([fixed("Tolokers", (0.9, 0.9), DISTIL)], [])
 SCHEDULES = [
     Cell(name, {"adaptive": on})
-    for name in sized(["Cora", "CiteSeer", "PubMed", "Squirrel"], ["Cora"])
+    for name in sized(["Cora", "CiteSeer", "PubMed", "Photo", "Tolokers", "Squirrel"], ["Cora"])
     for on in (False, True)
 ]
 SCHEDULES += sized([Cell("Minesweeper", {"adaptive": True})], [])

@@ -27,10 +27,12 @@ def two_threads():
     torch.set_num_threads(before)
 
 
-@pytest.fixture
-def unexported(monkeypatch):
-    """Spares a compression the programs that it would time, and times the rest briefly."""
-    monkeypatch.setattr("glt.jobs.serving.as_program", lambda _: b"none")
-    monkeypatch.setattr("glt.jobs.serving.Serving.times_programs", False)
+@pytest.fixture(autouse=True)
+def timed_briefly(monkeypatch, request):
+    """A compression makes no choice by a time, and only if `exported` does it make programs."""
     monkeypatch.setattr("glt.tickets.latency.SECONDS", 0)
-    monkeypatch.setattr("glt.jobs.serving.CLEARLY", 0)  # so that no choice turns on a time
+    monkeypatch.setattr("glt.jobs.serving.CLEARLY", 0)
+    if not request.node.get_closest_marker("timed_as_exported"):
+        monkeypatch.setattr("glt.jobs.serving.Serving.times_programs", False)
+    if not any(map(request.node.get_closest_marker, ("exported", "timed_as_exported"))):
+        monkeypatch.setattr("glt.jobs.serving.as_program", lambda _: b"none")

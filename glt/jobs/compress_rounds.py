@@ -131,15 +131,11 @@ class Rounds:
         """Both a competitor, and what the local rule ranks neighbours by."""
         with seeded(self.trial.seed):
             module = FeaturesOnly(self.trial.task.in_channels, MLP_WIDTH, self._form)
-        if self.trial.task.dataset.target == "regression":  # which may be in any units
-            y = self.trial.objective.comparable(self.trial.task.labels("train_mask"))
-            module.last.bias.data = y.nanmean(dim=0).nan_to_num()
-            module.last.weight.data *= (y - module.last.bias.data).abs().nanmean().clamp(min=1e-12)
         spec, extras = self.trial.spec.with_plain_module(module), Extras(mlp=self._form)
         student = _after(self.untouched, "an MLP", LABELLED, spec=spec, rule=no_arcs, extras=extras)
 
         def train() -> Module:
-            with self._recovery.in_proportion_to_features(module.first):
+            with self._recovery.in_plain_units(module):
                 module.load_state_dict(self._recovered(student).state_dict())
             return module
 

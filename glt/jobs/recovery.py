@@ -19,6 +19,7 @@ from glt.accel.optional import materialised
 from glt.graphs.batch import Batch
 from glt.graphs.features import as_csr, blocks, rows_of, to_scipy
 from glt.graphs.operations import quick_dropout
+from glt.models.features_only import FeaturesOnly
 from glt.pruning.narrowing import Narrowing
 from glt.system.randomness import derive_seed, seeded
 from glt.tasks.samplers import LabelledBatch
@@ -125,12 +126,21 @@ class Recovery:
         return epoch
 
     @contextmanager
-    def in_proportion_to_features(self, layer: Linear) -> Iterator[None]:
-        """Meanwhile a new first layer learns as if every feature's largest size were 1."""
+    def in_plain_units(self, mlp: FeaturesOnly) -> Iterator[None]:
+        """Meanwhile a new MLP learns as if the features and any targets were of about size 1."""
         sizes = torch.stack([x.abs().amax(dim=0) for x in blocks(self.trial.data.x)]).amax(dim=0)
-        parametrize.register_parametrization(layer, "weight", _Over(sizes.where(sizes > 0, 1)))
+        scaled = {(mlp.first, "weight"): _Scaled(1 / sizes.where(sizes > 0, 1))}
+        if self.trial.task.dataset.target == "regression":
+            y = self.trial.objective.comparable(self.trial.task.labels("train_mask"))
+            centre = y.nanmean(dim=0).nan_to_num()
+            spread = (y - centre).abs().nanmean(dim=0).nan_to_num()
+            scaled[mlp.last, "weight"] = _Scaled(spread[:, None])
+            scaled[mlp.last, "bias"] = _Scaled(spread, centre)
+        for place, scaling in scaled.items():
+            parametrize.register_parametrization(*place, scaling)
         yield
-        parametrize.remove_parametrizations(layer, "weight")
+        for place in scaled:
+            parametrize.remove_parametrizations(*place)
 
     def _view(self, batch: Batch, number: int) -> dict[str, Tensor]:
         """The features of made-up nodes. View 0 has the real ones."""
@@ -192,10 +202,10 @@ def _least_squares(layer: Any, inputs: Tensor, wanted: Tensor) -> None:
         layer.bias += change[:, -1]
 
 
-class _Over(Module):
-    def __init__(self, sizes: Tensor) -> None:
+class _Scaled(Module):
+    def __init__(self, scale: Tensor, shift: Tensor | float = 0.0) -> None:
         super().__init__()
-        self.sizes = sizes
+        self.scale, self.shift = scale, torch.as_tensor(shift)
 
     def forward(self, weight: Tensor) -> Tensor:
-        return weight / self.sizes.to(weight.device)
+        return weight * self.scale.to(weight) + self.shift.to(weight)

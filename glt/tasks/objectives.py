@@ -86,9 +86,9 @@ class Objective(ABC):
         """A model's outputs, in a form where a distance between two of them means something."""
         return outputs
 
-    def soft_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor | float:
-        """The loss with another model's beliefs for labels, where outputs are beliefs."""
-        return 0.0
+    def soft_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor:
+        """The loss with another model's outputs for labels."""
+        return F.l1_loss(outputs, teacher)
 
     def plausible_labels(self, predictions: Tensor, y: Tensor, count: int) -> Tensor | None:
         """Draw `count` sets of labels from these predictions, after calibrating them on `y`."""

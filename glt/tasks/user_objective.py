@@ -52,7 +52,7 @@ class UserObjective(Objective):
     def comparable(self, outputs: Tensor) -> Tensor:
         return self.usual.comparable(outputs)
 
-    def soft_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor | float:
+    def soft_loss(self, outputs: Tensor, teacher: Tensor) -> Tensor:
         return self.usual.soft_loss(outputs, teacher)
 
     def plausible_labels(self, predictions: Tensor, y: Tensor, count: int) -> Tensor | None:

@@ -25,12 +25,6 @@ QUICK = {"recovery_epochs": 15, "tolerance": 0.1, "progress": False}
 SMALL = {"hidden": 16, "epochs": 25} | QUICK
 
 
-@pytest.fixture(autouse=True)
-def timed_briefly(monkeypatch):
-    monkeypatch.setattr("glt.tickets.latency.SECONDS", 0)
-    monkeypatch.setattr("glt.jobs.serving.CLEARLY", 0)
-
-
 def graph(nodes=300, seed=0):
     return small_graph(nodes, 3 * nodes, seed=seed)
 
@@ -60,6 +54,7 @@ def size(model):
         lambda: GAT(70, 32, 2, 3, heads=4),
     ],
 )
+@pytest.mark.exported
 def test_a_trained_module_gets_smaller_and_runs_on_any_graph(build, tmp_path):
     torch.manual_seed(0)
     data, module, larger = graph(), trained(build()), graph(700, seed=1)
@@ -100,7 +95,7 @@ def test_a_compiled_module_is_compressed_and_its_compact_form_can_be_compiled():
         assert_close(form(data.x, data.edge_index), expected)
 
 
-def test_the_compact_form_notices_a_graph_that_was_changed_in_place(unexported):
+def test_the_compact_form_notices_a_graph_that_was_changed_in_place():
     ticket = glt.compress(graph(), **SMALL).ticket()
     small, data = ticket.compact(), graph(seed=2)
     small(data.x, data.edge_index)
@@ -109,7 +104,7 @@ def test_the_compact_form_notices_a_graph_that_was_changed_in_place(unexported):
     assert_close(small(data.x), ticket.model()(data.x, ticket.edge_index))
 
 
-def test_the_program_needs_torch_alone_and_holds_no_feature(tmp_path, unexported):
+def test_the_program_needs_torch_alone_and_holds_no_feature(tmp_path):
     data = graph()
     data.x[:, 0] = 1234.5678 + torch.arange(300)  # which the model scales itself
     ticket = glt.compress(data, **SMALL).ticket()
@@ -128,7 +123,7 @@ def test_the_program_needs_torch_alone_and_holds_no_feature(tmp_path, unexported
     assert data.x[5, :1].numpy().tobytes() not in content and b"site-packages" not in content
 
 
-def test_held_out_nodes_play_no_part_in_a_round(unexported):
+def test_held_out_nodes_play_no_part_in_a_round():
     def changed(data, split):
         data, nodes = data.clone(), data[split]
         data.x[nodes], data.y[nodes] = data.x[nodes].roll(3, 0), data.y[nodes].roll(3)
@@ -179,9 +174,7 @@ def test_an_inductive_search_never_sees_a_test_node(pruner, tmp_path):
     ],
     ids=["links", "regression", "graphs", "types"],
 )
-def test_every_task(data, options, tmp_path, request):
-    if options.get("tolerance") == 0.5:  # regression is timed as classes are
-        request.getfixturevalue("unexported")
+def test_every_task(data, options, tmp_path):
     run = glt.compress(data, **SMALL | options)
     ticket = run.ticket(round=1)
     assert ticket.result["units"] < run.rows()[0]["units"]
@@ -228,6 +221,7 @@ def test_a_model_that_pools_is_exported_for_any_number_of_graphs(tmp_path):
     assert_close(torch.export.load(file).module()(*inputs), ticket.model(model)(*inputs))
 
 
+@pytest.mark.timed_as_exported
 def test_the_commands_resume_sweep_and_report(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     torch.save(graph(), "graph.pt")
@@ -241,6 +235,8 @@ def test_the_commands_resume_sweep_and_report(tmp_path, monkeypatch, capsys):
     said, first = capsys.readouterr().out, glt.load("run").ticket()
     assert "Exported, it scores" in said and "the original in stock PyG" in said
     assert "from scratch" in said
+    monkeypatch.setattr("glt.jobs.serving.Serving.times_programs", False)
+    monkeypatch.setattr("glt.jobs.serving.as_program", lambda _: b"none")
     for lost in ("round-01", f"round-{first.round:02}"):
         (tmp_path / "run" / "seed-0" / f"{lost}.safetensors").unlink(missing_ok=True)
     assert main(command) == 0 and same_ticket(glt.load("run").ticket(), first)
@@ -257,7 +253,7 @@ def test_the_commands_resume_sweep_and_report(tmp_path, monkeypatch, capsys):
     assert "compressed, none" in text and "that width from scratch" in text and "Latency" in text
 
 
-def test_a_tolerance_that_nothing_meets_gives_the_reference_and_says_so(unexported):
+def test_a_tolerance_that_nothing_meets_gives_the_reference_and_says_so():
     data = graph().update({"y": graph().x[:, ::3].sum(dim=1) + 0.5})
     run = glt.compress(data, **SMALL | {"tolerance": 0, "model": "sage", "recovery_epochs": 1})
     with pytest.warns(match="no smaller model stays within the tolerance of 0"):

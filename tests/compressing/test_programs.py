@@ -102,6 +102,7 @@ def test_a_stored_program_that_does_not_load_is_refused_with_a_cure(tmp_path):
 
 
 @pytest.mark.filterwarnings("error:The result will")
+@pytest.mark.exported
 def test_a_compression_says_before_its_first_cut_that_there_will_be_no_program(tmp_path):
     class Branching(Mixed):
         def forward(self, x, edge_index):

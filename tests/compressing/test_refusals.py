@@ -23,9 +23,6 @@ class Two(torch.nn.Module):
         return self.last(self.between(self.first(x, edge_index)), edge_index)
 
 
-pytestmark = pytest.mark.usefixtures("unexported")
-
-
 def trained(model, **options):
     run = glt.search(small_graph(), model=model, rounds=0, epochs=30, progress=False, **options)
     return run.ticket(round=0).model(model)

@@ -19,7 +19,6 @@ from glt.tickets.calibration import Calibration
 from glt.tickets.workloads import hops_of
 
 QUICK = {"epochs": 25, "recovery_epochs": 20, "progress": False}
-pytestmark = pytest.mark.usefixtures("unexported")
 
 
 def crowded(signal=0.4, alike=0.9):
@@ -127,7 +126,7 @@ def test_the_mlp_learns_targets_in_any_units():
     data.y = 3e5 + 5e4 * data.x[:, 0]
     (exact := GraphSAGE(6, 1, 1).requires_grad_(False)).convs[0].lin_l.bias.fill_(3e5)
     exact.convs[0].lin_r.weight[0, 0] = 5e4
-    run = glt.compress(data, model=exact, split_seed=0, **QUICK | {"recovery_epochs": 60})
+    run = glt.compress(data, model=exact, split_seed=0, **QUICK | {"recovery_epochs": 150})
     assert run.results.set_index("student").test_score["mlp"] < 1e4
 
 

@@ -1,6 +1,8 @@
 import base64
 import csv
 import re
+import shutil
+import subprocess
 from html.parser import HTMLParser
 
 import matplotlib
@@ -16,7 +18,6 @@ from glt.reports.groups import panels_of
 from glt.reports.leaderboard import leaderboards
 from glt.reports.report import report_tables, report_text
 from glt.reports.score_board import score_boards
-from glt.reports.sheet import Sheet
 from glt.runs.config import DATA_KEY
 from glt.runs.records import data_record
 from glt.runs.store import Record, Store
@@ -79,18 +80,6 @@ def records(runs, table, **options):
 
 def labels(*runs):
     return [series.label for panel in panels_of(runs) for series in panel.series]
-
-
-@pytest.fixture
-def figures(monkeypatch):
-    saved, savefig = [], Figure.savefig
-
-    def keep(figure, *args, **options):
-        saved.append(figure)
-        savefig(figure, *args, **options)
-
-    monkeypatch.setattr(Figure, "savefig", keep)
-    return saved
 
 
 THREE = {0: [0.8, 0.8, 0.6], 1: [0.9, 0.7, 0.5], 2: [0.7, 0.6, 0.7]}
@@ -208,20 +197,18 @@ def test_validation_chooses_the_edge_count():
     assert records([evaluation(REWIRED, metric="mae")], "rewirings")[1]["edges"] == 50
 
 
-def test_the_plot_shows_means_dense_score_and_winners(tmp_path, figures):
-    glt.plot(search(THREE), tmp_path / "plot.png")
-    ax = figures[0].axes[1]
+def test_the_plot_shows_means_dense_score_and_winner():
+    (ax,) = glt.plot(search(THREE), panels=["weight"]).axes
     dense, curve, winners = ax.lines
     assert dense.get_ydata()[0] == pytest.approx(70)
     assert curve.get_ydata() == pytest.approx([70, 60, 50])
-    assert sorted(winners.get_ydata()) == pytest.approx([60, 70, 80])
+    assert winners.get_xydata().tolist() == curve.get_xydata()[1:2].tolist()  # of rounds 1, 0 and 2
     ticks = {label.get_text(): label.get_position()[0] for label in ax.get_xticklabels()}
     assert curve.get_xdata() == pytest.approx([ticks["0"], ticks["90"], ticks["99"]])
 
 
-def test_the_plot_of_an_evaluation_shows_the_chosen_count(tmp_path, figures):
-    glt.plot(evaluation(REWIRED), tmp_path / "plot.png")
-    names = [label.get_text() for label in figures[0].axes[0].get_yticklabels()]
+def test_the_plot_of_an_evaluation_shows_the_chosen_count():
+    names = [label.get_text() for label in glt.plot(evaluation(REWIRED)).axes[0].get_yticklabels()]
     assert names == ["none, n=2", "fosr, 10 edges, n=2"]
 
 
@@ -350,18 +337,11 @@ def test_a_wide_latex_table_goes_on_in_another(tmp_path):
     assert sum(part.count("(70.0)") for part in parts) == 2 * 9
 
 
-def figure_of(runs, monkeypatch, tmp_path, **options):
-    figures, finish = [], Sheet.finish
-    monkeypatch.setattr(Sheet, "finish", lambda sheet: figures.append(finish(sheet)) or figures[0])
-    glt.plot(runs, tmp_path / "plot.svg", **options)
-    return figures[0]
-
-
-def test_plots_take_labels_panels_and_limits(monkeypatch, tmp_path):
+def test_plots_take_labels_panels_and_limits(tmp_path):
     runs = [search(THREE), search(THREE, pruner="proxy", weight_pruner="guided")]
     options = {"labels": {"proxy": "Ours"}, "panels": ["weight"]}
     limits = {"score": (40, 90), "weight": (0, 0.9)}
-    figure = figure_of(runs, monkeypatch, tmp_path, limits=limits, **options)
+    figure = glt.plot(runs, limits=limits, **options)
     (ax,) = figure.axes
     assert [text.get_text() for text in figure.legends[0].get_texts()][:2] == ["ugs / ugs", "Ours"]
     assert (ax.get_ylim(), ax.get_xticklabels()[-1].get_text()) == ((40, 90), "90")
@@ -370,9 +350,9 @@ def test_plots_take_labels_panels_and_limits(monkeypatch, tmp_path):
             glt.plot(runs, tmp_path / "plot.svg", **wrong)
 
 
-def test_a_run_on_one_axis_is_no_vertical_line(monkeypatch, tmp_path):
+def test_a_run_on_one_axis_is_no_vertical_line():
     runs = [search(THREE, weight_rate=0), search(THREE, edge_rate=0)]
-    for ax in figure_of(runs, monkeypatch, tmp_path).axes:
+    for ax in glt.plot(runs).axes:
         curves = [line for line in ax.lines if line.get_linestyle() not in ("None", ":")]
         assert curves and all(len(set(line.get_xdata())) > 1 for line in curves)
 
@@ -411,3 +391,91 @@ def test_the_main_leaderboard_compares_like_with_like(tmp_path):
     assert "distil=10" in distilled.title and distilled.cells[-1][0] == "ugs (distil=10)"
     glt.report(runs[:3], out := tmp_path / "b.md", leaderboard=True, graph_sparsity=0.5)
     assert re.findall(r"\| (\w+) .*\*\*(.*±.*)\*\*", out.read_text()) == [("ugs", "60.0 ± 0.0")]
+
+
+def test_the_default_is_one_plot_with_a_scale_for_the_weights(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (ax,) = glt.plot(search(THREE, weight_rate=0.75)).axes
+    below, above = (
+        [float(t.get_text()) for t in a.get_xticklabels()] for a in (ax, *ax.child_axes)
+    )
+    assert above == pytest.approx([100 - (100 - gone) ** 2 / 100 for gone in below], abs=0.5)
+    assert not list(tmp_path.iterdir())
+    unlike = [search(THREE), search(THREE, pruner="mine", weight_rate=0.5)]
+    assert len(glt.plot(unlike).axes) == 2
+    key = glt.plot(unlike, panels=["graph"]).legends[0].get_texts()
+    assert key[1].get_text().endswith("to 75% weight sparsity")
+
+
+@pytest.mark.parametrize("width, inches, across", [("column", 3.25, 1), ("page", 6.75, 3)])
+def test_datasets_stand_side_by_side_within_a_papers_width(width, inches, across):
+    runs = [search(THREE, dataset=name, pruner=p) for name in "abc" for p in ("guided", "random")]
+    figure = glt.plot(runs, width=width)
+    assert len({ax.get_position().x0 for ax in figure.axes}) == across and len(figure.legends) == 1
+    drawn = figure.get_tightbbox()
+    assert 0 <= drawn.x0 < drawn.x1 <= figure.get_figwidth() == inches
+    assert 0 <= drawn.y0 < drawn.y1 <= figure.get_figheight()
+
+
+def key_of(legend):
+    entries = zip(legend.get_texts(), legend.legend_handles, strict=True)
+    return {text.get_text().partition(" ")[0]: line.get_color() for text, line in entries}
+
+
+def test_a_pruner_keeps_its_colour_unless_it_is_given_one():
+    ugs, mine, other = (search(THREE, pruner=name) for name in ("ugs", "Mine", "Other"))
+    one, two = (key_of(glt.plot(runs).legends[0]) for runs in ([ugs, mine], [other, mine, ugs]))
+    assert one.items() < two.items() and len({*two.values()}) == 4
+    ax = (figure := Figure()).subplots()
+    assert glt.plot([ugs, mine], ax=ax, order=["Mine"], colors={"ugs": "red"}) is figure
+    assert list(key_of(ax.get_legend()).items())[:2] == [("Mine", one["Mine"]), ("ugs", "red")]
+    assert "red" in [line.get_color() for line in ax.lines]
+    for wrong in (
+        {"ax": [ax, ax]},
+        {"width": "poster"},
+        {"colors": {"ugs": "rde"}},
+        {"order": ["x"]},
+    ):
+        with pytest.raises(glt.GltError, match="must be|no colour|Unknown line"):
+            glt.plot(ugs, **wrong)
+
+
+def test_a_hash_stands_only_where_nothing_else_tells_two_lines_apart():
+    def mine(k, code="aa", source="s", **more):
+        marks = {"pruner_fingerprint": code, "portable": {"pruner_fingerprint": source}}
+        held = {"held": {"pruner: Mine.k": str(k)}, "pruner_options": {"k": k}}
+        return search(THREE, pruner="Mine", **marks, **held, **more)
+
+    assert labels(mine(1), mine(2)) == ["Mine (k=1)", "Mine (k=2)"]
+    assert labels(mine(1), mine(1, "other Python")) == ["Mine"]
+    assert labels(mine(1), mine(1, "bb", "t", weight_pruner="Own"))[1] == "Mine (weight_pruner=Own)"
+    assert labels(mine(1), mine(1, "bb", "edited")) == ["Mine (pruner aa)", "Mine (pruner bb)"]
+
+
+def test_tables_are_data_frames_and_take_labels(study, capsys):
+    runs = [search(THREE), search(OTHER, pruner="random")]
+    found = glt.tables(runs, baseline="random", labels={"random": "Chance"})
+    assert list(found) == ["tickets", "scores"] and list(found["scores"].edge_pruner) == [
+        "ugs",
+        "Chance",
+    ]
+    assert found["scores"].difference[0] == pytest.approx(np.mean([0.3, 0.05, 0.3]))
+    assert main(["report", str(study), "--leaderboard", "--label", "random=Chance"]) == 0
+    assert "random" not in (said := capsys.readouterr().out) and "Chance" in said
+    assert main(["report", str(study), "--label", "rando=x"]) == 1
+
+
+def test_the_latex_compiles(tmp_path):
+    if not shutil.which("pdflatex"):
+        pytest.skip("needs pdflatex")
+    runs = [search(THREE, pruner=HOSTILE, dataset=HOSTILE, controls=True), evaluation(REWIRED)]
+    glt.report(runs, tmp_path / "tables.tex")
+    glt.report(runs, tmp_path / "board.tex", leaderboard=True, labels={"ugs": "A & B"})
+    glt.plot(runs[0], tmp_path / "plot.pdf", width="column")
+    body = r"\input{tables}\input{board}\pdfximage{plot.pdf}\pdfrefximage\pdflastximage"
+    (tmp_path / "paper.tex").write_text(
+        rf"\documentclass{{article}}\begin{{document}}{body}\end{{document}}"
+    )
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stdout.decode(errors="replace")[-2000:]

@@ -176,7 +176,7 @@ def test_an_option_that_had_no_effect_can_be_left_out_of_a_stored_run():
     assert len(glt.search("shops", out=config.parent, rounds=3, progress=False).results) == 4
 
 
-def test_a_compression_gives_its_program_and_resumes(unexported):
+def test_a_compression_gives_its_program_and_resumes():
     ticket = glt.load("format-2/compression").ticket()
     data = ticket.data()
     expected = ticket.narrow("more.py:Wide")(data.x, data.edge_index)
