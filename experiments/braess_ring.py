@@ -5,7 +5,7 @@ from common import RINGS, arcs_of, ring_with, save_figure, save_tables, table
 from matplotlib.figure import Figure
 
 import glt
-from glt.reports.sheet import COLOURS, INK
+from glt.reports.styles import COLOURS, INK
 
 figure = Figure(figsize=(10, 3.3), layout="constrained")
 rows = []

@@ -125,7 +125,8 @@ def speed_ups(run, model):
             lambda: program(x, arcs[:, rule[0](x, arcs)] if rule else arcs),
             partial(model, x, as_csr(arcs, len(x))),
         )
-        by_arcs = timed(model, x, arcs)[0]
+        # GraphSAGE would copy the features for each arc, which takes up to 11 GB.
+        by_arcs = by_csr if isinstance(model, GraphSAGE) else timed(model, x, arcs)[0]
         return by_csr / ours, min(by_csr, by_arcs) / ours
     nodes = np.random.default_rng(0).choice(data.test_mask.nonzero().flatten(), REQUESTS)
 

@@ -8,7 +8,7 @@ from common import arcs_of, save_figure, save_tables, sized, table
 from matplotlib.figure import Figure
 
 import glt
-from glt.reports.sheet import style_of
+from glt.reports.styles import style_of
 
 GRAPHS, FLIPS = sized((10, 20), (2, 5))
 SHOWN = [flips for flips in (0, 1, 5, 10, 20) if flips <= FLIPS]

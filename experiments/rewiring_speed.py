@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 import glt
 from glt.graphs.edges import pair_arcs
-from glt.reports.sheet import style_of
+from glt.reports.styles import style_of
 
 FLIPS = sized(50, 2)
 NAMES = ["Cora", "CiteSeer", "Chameleon", "Squirrel"]

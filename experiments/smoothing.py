@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from torch_geometric.data import Data
 
 import glt
-from glt.reports.sheet import style_of
+from glt.reports.styles import style_of
 
 STEPS, DRAWS = 20, sized(500, 2)
 SHOWN = [0, 1, 2, 5, 10, 20]

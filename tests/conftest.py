@@ -1,5 +1,8 @@
 import gc
 import os
+import sys
+from functools import cache
+from importlib.metadata import entry_points
 from pathlib import Path
 
 import pytest
@@ -36,3 +39,18 @@ def timed_briefly(monkeypatch, request):
         monkeypatch.setattr("glt.jobs.serving.Serving.times_programs", False)
     if not any(map(request.node.get_closest_marker, ("exported", "timed_as_exported"))):
         monkeypatch.setattr("glt.jobs.serving.as_program", lambda _: b"none")
+
+
+@cache
+def plug_ins(path, group):
+    return entry_points(group=group)
+
+
+@pytest.fixture(autouse=True)
+def spared_repeats(monkeypatch, request):
+    """Hundreds of searches would each look for the plug-ins, and draw their curves.png."""
+    monkeypatch.setattr(
+        "glt.pruning.registry.entry_points", lambda group: plug_ins(tuple(sys.path), group)
+    )
+    if not request.node.get_closest_marker("draws"):
+        monkeypatch.setattr("glt.reports.plot.save_plot", lambda _, out: out.write_text("plot"))

@@ -5,6 +5,7 @@ import warnings
 from functools import cached_property
 from typing import Any
 
+from glt.accel.optional import PRODUCTS
 from glt.errors import GltError
 from glt.pruning.rule import ArcRule
 from glt.tickets.latency import Form, as_exported, in_stock_pyg, in_turns
@@ -19,7 +20,7 @@ CLEARLY = 0.85  # of the time, which noise does not reach
 class Serving:
     def __init__(self, trial: Trial, reference: ModelSpec, workload: str) -> None:
         self.reference, self.workload = reference, WORKLOADS[workload](trial, reference)
-        self._forms: dict[Any, Form] = {}
+        self._forms: dict[Any, Form | None] = {}
         self._times: dict[Any, float] = {}
 
     @cached_property
@@ -33,7 +34,8 @@ class Serving:
 
     @property
     def times_programs(self) -> bool:
-        return self.workload.fits and isinstance(self.program, bytes)
+        makes_messages = PRODUCTS not in self.reference.shortcuts
+        return self.workload.fits(makes_messages) and isinstance(self.program, bytes)
 
     def latency(self, spec: ModelSpec, rule: ArcRule | None) -> float:
         if (
@@ -65,11 +67,16 @@ class Serving:
         timers = self.workload.originals()
         for name, (model, content, its_rule) in zip(("before_ms", "after_ms"), models, strict=True):
             timers[name] = self.workload.timer(
-                model, _form(model, content if is_exported else None), its_rule
+                model, self._form(model, content if is_exported else None), its_rule
             )
-        timed = "exported" if is_exported else "in stock PyG" if self.workload.fits else "compact"
+        timed = "in stock PyG" if self.workload.fits(makes_messages=True) else "compact"
         times = dict(zip(timers, in_turns(*timers.values()), strict=True))
-        return times | self.workload.notes(rule) | {"timed": timed}
+        return times | self.workload.notes(rule) | {"timed": "exported" if is_exported else timed}
+
+    def _form(self, spec: ModelSpec, program: bytes | GltError | None) -> Form | None:
+        if isinstance(program, bytes):
+            return as_exported(spec, program)
+        return in_stock_pyg(spec) if self.workload.fits(makes_messages=True) else None
 
     def _timer(self, spec: ModelSpec, rule: ArcRule | None) -> Timer:
         """Models of one shape take the same time, so each shape is exported once."""
@@ -77,7 +84,7 @@ class Serving:
             program = None
             if self.times_programs:
                 program = self.program if spec.module is self.reference.module else program_of(spec)
-            self._forms[shape] = _form(spec, program)
+            self._forms[shape] = self._form(spec, program)
         return self.workload.timer(spec, self._forms[shape], rule)
 
 
@@ -98,7 +105,3 @@ def is_clearly_less(ms: float, other_ms: float) -> bool:
 
 def _shape_of(spec: ModelSpec) -> tuple[Any, ...]:
     return tuple(weight.shape for weight in spec.module.parameters())
-
-
-def _form(spec: ModelSpec, program: bytes | GltError | None) -> Form:
-    return as_exported(spec, program) if isinstance(program, bytes) else in_stock_pyg(spec)

@@ -3,7 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 
 import torch
@@ -35,15 +35,18 @@ class Workload(ABC):
     edges_from: float
     #: The rule runs once, on a stored graph.
     thins_once: bool
-    #: A program and the stock module can run. If not, glt's own engine is timed.
-    fits = True
 
     def __init__(self, trial: Trial, reference: ModelSpec) -> None:
         self.trial, self.reference = trial, reference
         self.data, self.pairing = trial.task.visible, trial.whole.pairing
 
     @abstractmethod
-    def timer(self, spec: ModelSpec, form: Form, rule: ArcRule | None) -> Timer: ...
+    def timer(self, spec: ModelSpec, form: Form | None, rule: ArcRule | None) -> Timer:
+        """With no `form`, which is where none `fits`, it times glt's own engine."""
+
+    def fits(self, makes_messages: bool) -> bool:
+        """Is there memory for one call? Stock PyG may copy a node's features for each arc."""
+        return True
 
     @abstractmethod
     def originals(self) -> dict[str, Timer]:
@@ -61,16 +64,16 @@ class WholeGraphs(Workload):
 
     edges_from, thins_once = 0.0, False
 
-    @cached_property
-    def fits(self) -> bool:  # type: ignore[override]
-        widest = max(size for weight in self.reference.module.parameters() for size in weight.shape)
+    def fits(self, makes_messages: bool) -> bool:
+        shapes = [weight.shape for weight in self.reference.module.parameters() if weight.dim()]
+        widest = max(max(shape) if makes_messages else shape[0] for shape in shapes)
         values = COPIES * widest * self.data.num_edges + self.data.x.numel()
         return self.trial.task.holds_out_graphs or 4 * values < memory_limit("cpu")
 
-    def timer(self, spec: ModelSpec, form: Form, rule: ArcRule | None) -> Timer:
+    def timer(self, spec: ModelSpec, form: Form | None, rule: ArcRule | None) -> Timer:
         trial, edges = self.trial, self.edges_under(rule)
         thinning = timer_of([partial(self._thin, rule)] if rule else [])
-        if self.fits:
+        if form:
             sampler = trial.task.sampler(self.data, self.pairing, edges, trial.settings)
             batches = list(islice(sampler.everything(), MOST_BATCHES))
             rows = sum(len(batch.items) for batch in batches)
@@ -86,8 +89,11 @@ class WholeGraphs(Workload):
         return new.edge_index[:, rule(new)]
 
     def originals(self) -> dict[str, Timer]:
-        form = in_stock_pyg(self.reference, on_csr_if_equal(self.reference))
-        return {"original_ms": self.timer(self.reference, form, None)} if self.fits else {}
+        if not self.fits(
+            makes_messages=(call := on_csr_if_equal(self.reference)) is self.reference.call
+        ):
+            return {}
+        return {"original_ms": self.timer(self.reference, in_stock_pyg(self.reference, call), None)}
 
 
 class Requests(Workload):
@@ -111,8 +117,8 @@ class Requests(Workload):
         """A GCN's farthest nodes have their degrees with one more hop. Few pay for it unthinned."""
         return self.exact_hops if rule else self.layers
 
-    def timer(self, spec: ModelSpec, form: Form, rule: ArcRule | None) -> Timer:
-        return self._timer(form, rule, (ALL,) * self._hops(rule))
+    def timer(self, spec: ModelSpec, form: Form | None, rule: ArcRule | None) -> Timer:
+        return self._timer(form or in_stock_pyg(spec), rule, (ALL,) * self._hops(rule))
 
     def originals(self) -> dict[str, Timer]:
         form, sample = in_stock_pyg(self.reference), USUAL_SAMPLE + USUAL_SAMPLE[-1:] * MOST_HOPS

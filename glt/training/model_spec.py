@@ -6,6 +6,7 @@ from functools import partial
 
 import torch
 from torch.nn import Module
+from torch_geometric.nn import MessagePassing
 
 from glt.accel.optional import SPARSE_FEATURES
 from glt.graphs.batch import Batch
@@ -76,7 +77,9 @@ class ModelSpec:
 
     def load(self, state: Tensors | None = None) -> Module:
         """A copy of the module in eval mode, with this `state_dict` or its own."""
-        module = copy.deepcopy(self.module)
+        # A PyG layer's inspector only describes its class, and is most of the work of a copy.
+        layers = (part for part in self.module.modules() if isinstance(part, MessagePassing))
+        module = copy.deepcopy(self.module, {id(p.inspector): p.inspector for p in layers})
         if state is not None:
             module.load_state_dict(state)
         return module.eval()

@@ -48,6 +48,7 @@ def test_a_reader_that_stops_early_causes_no_traceback():
         assert process.stderr.read() == b""
 
 
+@pytest.mark.draws
 def test_search_ends_with_the_winner_and_export_writes_it(capsys, tmp_path):
     assert (
         main(

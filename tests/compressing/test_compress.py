@@ -221,6 +221,7 @@ def test_a_model_that_pools_is_exported_for_any_number_of_graphs(tmp_path):
     assert_close(torch.export.load(file).module()(*inputs), ticket.model(model)(*inputs))
 
 
+@pytest.mark.draws
 @pytest.mark.timed_as_exported
 def test_the_commands_resume_sweep_and_report(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

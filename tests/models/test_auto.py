@@ -117,7 +117,6 @@ def test_a_split_is_raced_once(few, races, tmp_path):
         (glt.compress, small_graph, {"recovery_epochs": 1, "epochs": 10, "pruner": "none"}),
     ],
 )
-@pytest.mark.usefixtures("unexported")
 def test_auto_serves_every_job(few, job, make, options):
     run = job(make(), **{"epochs": 2, "progress": False} | options)
     (chosen,) = run.config["chosen"].values()

@@ -90,8 +90,7 @@ def run_on(model, data):
 
 @pytest.mark.parametrize("pruner", ["ugs", "guided", "proxy"])
 @pytest.mark.parametrize("name", FACTORIES)
-def test_any_module_gives_tickets_that_stock_pyg_reproduces(name, pruner, tmp_path, monkeypatch):
-    monkeypatch.setattr("glt.reports.plot.save_plot", lambda *_: None)
+def test_any_module_gives_tickets_that_stock_pyg_reproduces(name, pruner, tmp_path):
     glt.search(graph_with_attributes(), model=FACTORIES[name], pruner=pruner, out=tmp_path, **QUICK)
     ticket = glt.load(tmp_path).ticket(round=2)
     model, data = FACTORIES[name](70, 3), ticket.data()

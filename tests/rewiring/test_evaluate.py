@@ -140,6 +140,7 @@ def test_an_interrupted_run_resumes_without_rewiring_again(tmp_path, monkeypatch
     assert untimed(resumed) == untimed(glt.evaluate(data, **options))
 
 
+@pytest.mark.draws
 def test_the_command_prints_the_comparison(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     command = "evaluate demo --rewire none,proxy-delete --edges 2,4 --seeds 0,1 --epochs 3"

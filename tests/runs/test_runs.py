@@ -36,11 +36,6 @@ def contents(folder):
     return {p: (p.read_bytes(), p.stat().st_mtime_ns) for p in folder.rglob("*.*") if p.is_file()}
 
 
-@pytest.fixture(autouse=True)
-def quick_plots(monkeypatch):
-    monkeypatch.setattr("glt.reports.plot.save_plot", lambda _, out: out.write_text("plot"))
-
-
 @pytest.fixture
 def finished(tmp_path):
     search(tmp_path / "run")

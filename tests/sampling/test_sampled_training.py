@@ -192,7 +192,6 @@ def test_heterogeneous_links():
     assert ticket.result["test_score"] == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.usefixtures("unexported")
 def test_a_compression_gives_a_narrow_model_with_its_recorded_score():
     options = {"hidden": 32, "epochs": 10, "recovery_epochs": 5, "tolerance": 0.2}
     ticket = glt.compress("demo", model="sage", fanout="5,5", batch_size=64, **options).ticket()

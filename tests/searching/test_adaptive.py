@@ -68,6 +68,7 @@ def test_reports_give_the_winners_and_not_the_steps_that_failed(run):
     assert f"{100 * sparsity:.1f} (" in glt.report(run, leaderboard=True)
 
 
+@pytest.mark.draws
 def test_it_sweeps_with_controls_for_the_steps_that_held(tmp_path):
     file = tmp_path / "s.toml"
     file.write_text(

@@ -56,6 +56,7 @@ def test_a_transfer_that_does_not_fit_is_refused(data, options, message):
         glt.search(data, edges_from=glt.search(small_graph(), **EDGES), **QUICK, **options)
 
 
+@pytest.mark.draws
 def test_noise_adds_false_edges_that_only_describe_can_tell(tmp_path):
     data = small_graph(100, 400)
     data.edge_weight = 1.0 + data.edge_index.sum(dim=0) % 3

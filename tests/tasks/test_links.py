@@ -84,8 +84,7 @@ def test_a_drawn_split_never_changes():
 
 @pytest.mark.parametrize("model", ["gcn", "sage", "gat", "res-gcn", Encoder, WithDecoder])
 @pytest.mark.parametrize("pruner", ["guided", "ugs"])
-def test_a_stored_ticket_gives_its_score_in_stock_pyg(model, pruner, tmp_path, monkeypatch):
-    monkeypatch.setattr("glt.reports.plot.save_plot", lambda *_: None)
+def test_a_stored_ticket_gives_its_score_in_stock_pyg(model, pruner, tmp_path):
     own = not isinstance(model, str)
     search(model=model, pruner=pruner, out=tmp_path, layers=None if own else 2, rounds=1)
     ticket = glt.load(tmp_path).ticket(round=1)
