@@ -4,8 +4,10 @@ With seeds as arguments it only compresses, for those. With none it runs what is
 the exported files with code of its own. Run that on an idle machine.
 """
 
+import json
 import sys
 import warnings
+from collections import defaultdict
 from functools import partial
 from itertools import product
 from statistics import fmean, geometric_mean, median
@@ -53,6 +55,7 @@ MAIN = list(product(["Photo", "Tolokers", "Computers", "BlogCatalog"], [sage, gc
 MAIN = sized(MAIN, MAIN[:1])
 CASES = MAIN + sized([("Minesweeper", sage), ("Cora", gcn)], [])
 OVER = ["Over the full neighbourhood", "Over a sample of 25, 10"]
+SLOW = defaultdict(list)
 TRAINING = {"lr": 0.005, "epochs": 100, "weight_decay": 0.0, "features": "raw", "progress": False}
 
 
@@ -110,8 +113,11 @@ def in_onnx_runtime(file):
 
 
 @torch.no_grad()
-def speed_ups(run, model):
-    """Of the exported files, over the original module in each of its two ways."""
+def speed_ups(run, model, slow):
+    """Of the exported files, over the original module in each of its two ways.
+
+    `slow` keeps the times that take long, and are the same for every seed.
+    """
     data, ticket = run.ticket(round=0).data(), run.ticket()
     with TemporaryDirectory() as folder:
         files = ticket.export(f"{folder}/m.pt2", model=sized(None, model))
@@ -126,9 +132,10 @@ def speed_ups(run, model):
             partial(model, x, as_csr(arcs, len(x))),
         )
         # GraphSAGE would copy the features for each arc, which takes up to 11 GB.
-        by_arcs = by_csr if isinstance(model, GraphSAGE) else timed(model, x, arcs)[0]
-        return by_csr / ours, min(by_csr, by_arcs) / ours
-    nodes = np.random.default_rng(0).choice(data.test_mask.nonzero().flatten(), REQUESTS)
+        if not (slow or isinstance(model, GraphSAGE)):
+            slow.append(timed(model, x, arcs, repeats=2)[0])
+        return by_csr / ours, min([by_csr, *slow]) / ours
+    nodes = np.random.default_rng(0).choice(data.num_nodes, REQUESTS)
 
     def serve(module, store, fanouts):
         return lambda: [module(*store.fetch(node, fanouts)) for node in nodes]
@@ -140,14 +147,22 @@ def speed_ups(run, model):
     if onnx:
         request = thinned.fetch(nodes[0], [None] * hops)
         torch.testing.assert_close(onnx(*request), program(*request), atol=1e-4, rtol=1e-4)
-    full = timed(serve(model, whole, [None] * 2))[0]
-    return [theirs / own for own in ours for theirs in (full, sampled)]
+    if not slow:
+        slow.append(timed(serve(model, whole, [None] * 2))[0])
+    return [theirs / own for own in ours for theirs in (*slow, sampled)]
 
 
 def measured(name, build, seed, serve):
+    file = RUNS / "serving" / f"{name}-{build.__name__}-{seed}" / f"{serve}.json"
+    if not file.exists():
+        file.write_text(json.dumps(measure(name, build, seed, serve)))
+    return json.loads(file.read_text())
+
+
+def measure(name, build, seed, serve):
     run, model = compress(name, build, seed, serve)
     before, after, end = run.rounds()[0], run.winner(), run.conclusion(seed)
-    gains = speed_ups(run, model)
+    gains = speed_ups(run, model, SLOW[name, build, serve])
     scores = {row["control"]: row["test_score"] for row in run.rows("controls")}
     scores = {key: score - before["test_score"] for key, score in scores.items()}
     return scores | {

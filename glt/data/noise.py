@@ -31,7 +31,7 @@ def with_noise(dataset: Dataset, share: float) -> Dataset:
     # A false edge has the weight and the attributes of a real one, and no place of its own.
     like = torch.from_numpy(random.randint(arcs.size(1), size=count))
     added, directions = false, 1
-    if pair_arcs(arcs, nodes, directed=True).num_edges == 2 * real.size(1):
+    if pair_arcs(arcs, nodes, directed=True).num_edges > 1.5 * real.size(1):  # mostly two-way
         added, directions = torch.cat([false, false.flip(0)], dim=1), 2
     noisy = keep_arcs(data, torch.cat([torch.arange(arcs.size(1)), like.repeat(directions)]))
     noisy.edge_index = arcs = torch.cat([arcs, added], dim=1)

@@ -30,8 +30,8 @@ SEARCH_OPTIONS = [
 def plan_search(data: Any, options: Mapping[str, Any]) -> Search:
     options = {key: value for key, value in options.items() if value is not None}
     callbacks = checked_callbacks(options.get("callbacks", []))
-    if transfer := Transfer(options["edges_from"]) if "edges_from" in options else None:
-        options = transfer.options(options)
+    transfer = Transfer(options["edges_from"]) if "edges_from" in options else None
+    options = transfer.options(options) if transfer else options
     given = pick(Pruning, options)
     for rate, target in TARGETS.items():
         if rate in given and target in given:

@@ -26,16 +26,22 @@ class Transfer:
             raise GltError(f"edges_from is {source!r}, but must be a run or its folder.")
         self.run = source if isinstance(source, Run) else load(source)
         config = self.run.config
-        if config["kind"] != "search" or config["inductive"] or not config["edge_rate"]:
-            raise GltError("edges_from needs a search that prunes edges, and is not inductive.")
-        self.name = f"edges from {config['pruner']} on {config['model']}"
+        if not config.get("edge_rate") or config["inductive"] or config.get("adaptive"):
+            raise GltError(
+                "edges_from needs a search that prunes edges, and is not inductive or adaptive."
+            )
+        distilled = f" with distil {config['distil']:g}" if config.get("distil") else ""
+        self.name = f"edges from {config['pruner']}{distilled} on {config['model']}"
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """What is not given follows the other run. The weights stay, unless they are named."""
         for key in (*OF_THE_EDGES, "adaptive", "inductive"):
             if given.get(key):
                 raise refusal(key, {key: "the edges come from another run"})
-        usual = {key: self.run.config.get(key) for key in ("seeds", "arcs", "noise")}
+        usual = {key: self.run.config[key] for key in ("seeds", "arcs", "noise")}
+        for key in ("arcs", "noise"):
+            if given.get(key, usual[key]) != usual[key]:
+                raise GltError(f"The run of edges_from has {key}={usual[key]}. Leave {key} out.")
         prunes_weights = given.get("weight_rate") or given.get("weight_sparsity")
         usual["weight_pruner"] = "guided" if prunes_weights else "none"
         return usual | dict(given) | {"pruner": "none"}

@@ -117,6 +117,8 @@ def as_config_file(run: Run) -> str:
     yours = [key.removesuffix("_fingerprint") for key in config if key.endswith("_fingerprint")]
     yours = [key for key in yours if key in config and config[f"{key}_fingerprint"]]
     left_out |= {*yours, *OF_A_BUILT_IN * ("model" in yours), *OF_PRUNING[:2] * ("pruner" in yours)}
+    if is_transfer := "edges_from_fingerprint" in config:
+        left_out |= {"pruner", "edge_rate"}
     # A model may have other defaults than the table of settings has.
     always = {*OF_A_BUILT_IN, "epochs", "lr", "weight_decay", *names_of(Penalties)}
     settings = {"data": config["dataset"]} if run.dataset.published else {}
@@ -132,6 +134,7 @@ def as_config_file(run: Run) -> str:
     needed = (
         lost + ["DATA"] * ("data" not in settings) + [f"--{key} ({config[key]})" for key in yours]
     )
+    needed += ["--edges-from RUN"] * is_transfer
     lines = [HEADING, *[f"# Give these too: {', '.join(needed)}".replace("\n", " ")] * bool(needed)]
     return "".join(f"{line}\n" for line in [*lines, *map(_assigned, settings.items())])
 

@@ -2,6 +2,7 @@
 
 import math
 import textwrap
+import warnings
 
 from matplotlib.axes import Axes
 
@@ -28,6 +29,13 @@ def columns_of(panel: Panel, view: View) -> list[str]:
     """By default the graph's sparsity, and the weights' too if that does not follow from it."""
     moving = [c for c in (GRAPH, WEIGHT) if any(_moves(series, c) for series in panel.series)]
     return list(view.columns) or (moving[:1] if _power_of(panel) else moving) or ["macs"]
+
+
+def warn_of_hidden_lines(panel: Panel, columns: list[str]) -> None:
+    for line in (line for line in panel.series if line.results and "history" not in columns):
+        if not any(_is_drawn(line, column) for column in columns):
+            message = f"{line.full_name} is left out, since it does not move along these panels."
+            warnings.warn(message, stacklevel=1)
 
 
 def draw_searches(sheet: Sheet, panel: Panel, styles: dict[str, Style], view: View) -> None:
@@ -114,7 +122,12 @@ def _draw(
         missed = [[row] for row in series.taken_back]
         for rounds, mark in ((_median_winner(series), RING), (missed, CROSS)) * few:
             if rounds:
-                _curve(scale, rounds, mark | {"color": style["color"], "zorder": 1.9}, band=False)
+                _curve(
+                    scale,
+                    rounds,
+                    mark | {"color": style["color"], "zorder": 1.9, "clip_on": bool(view.limits)},
+                    band=False,
+                )
 
 
 def _median_winner(series: Series) -> list[list[Row]]:

@@ -31,7 +31,10 @@ def describe(runs: Sources, out: str | Path | None = None) -> "DataFrame":
 def describe_and_write(runs: Sources, out: str | Path | None) -> Descriptions:
     if out is not None and Path(out).suffix.lower() != ".html":
         raise GltError(f"Cannot write a description to {out}. End it in .html.")
-    found = [(panel, described(panel)) for panel in panels_of(find_runs(runs)) if panel.has_results]
+    pruned = [run for run in find_runs(runs) if run.config["kind"] != "evaluate"]
+    if not pruned:
+        raise GltError("An evaluation keeps no graphs to describe. Use glt report.")
+    found = [(panel, described(panel)) for panel in panels_of(pruned) if panel.has_results]
     if not found:
         raise GltError("There is nothing to describe: no run has a result yet. Run them again.")
     if out is not None:

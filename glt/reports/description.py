@@ -5,14 +5,14 @@ from statistics import fmean
 
 import numpy as np
 
-from glt.errors import GltError
 from glt.graphs.attributes import BY_ARCS
 from glt.reports.groups import Panel, Series, group_by
 from glt.reports.structure import Structure
 from glt.runs.config import Row
 from glt.runs.run import Run
 
-COPIED = ("seed", "round", "graph_sparsity", "weight_sparsity", "val_score", "test_score")
+COPIED = ("seed", "round", "graph_sparsity", "weight_sparsity", "val_score", "test_score", "kept")
+NEAR = 0.1  # of the edges that are left, for two lines' rounds to be compared
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +34,6 @@ class Described:
 
 
 def described(panel: Panel) -> list[Described]:
-    if panel.config["kind"] == "evaluate":
-        raise GltError(f"{panel.title} is an evaluation, which keeps no graphs. Use glt report.")
     known: dict[tuple[bool, int], Structure] = {}
     lines = [_described(panel, series, known) for series in panel.series if series.results]
     for line in lines:
@@ -55,7 +53,9 @@ def _described(panel: Panel, series: Series, known: dict[tuple[bool, int], Struc
             known[graph] = Structure(run, seed)
         stored, line.structures[seed] = run.stored(*place), known[graph]
         line.rows[place] = (
-            about | {key: result[key] for key in COPIED} | known[graph].figures(stored)
+            about
+            | {key: result[key] for key in COPIED if key in result}
+            | known[graph].figures(stored)
         )
         line.bits[place] = np.packbits(stored.masks.edges.numpy())
     return line
@@ -78,7 +78,8 @@ def _add_overlaps(line: Described, others: list[Described]) -> None:
         for row in line.rows.values():
             rounds = [theirs for (seed, _), theirs in other.rows.items() if seed == row["seed"]]
             gaps = [abs(theirs["graph_sparsity"] - row["graph_sparsity"]) for theirs in rounds]
-            if rounds and (pair := _overlap(line, row, other, rounds[gaps.index(min(gaps))])):
+            is_near = rounds and min(gaps) <= NEAR * (1 - row["graph_sparsity"])
+            if is_near and (pair := _overlap(line, row, other, rounds[gaps.index(min(gaps))])):
                 name = other.series.full_name
                 row[f"overlap:{name}"], row[f"chance:{name}"] = pair
 

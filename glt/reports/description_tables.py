@@ -79,7 +79,8 @@ def _overlaps(panel: Panel, last: dict[str, Row], at: str) -> ReportTable:
     ]
     note = (
         f"{at} Overlap is the edges that both keep, as a share of those that either keeps. Chance "
-        "is that of random choices of the same sizes."
+        "is that of random choices of the same sizes. The other line "
+        "must have a round at about that sparsity."
     )
     return ReportTable("overlap", "overlap of the kept edges", panel, columns, rows, note)
 

@@ -22,7 +22,7 @@ def drawing_of(lines: list[Described]) -> dict[str, Any]:
     nodes, edges = _part_of(graph)
     ends = torch.searchsorted(nodes, graph.pairs.edges[:, edges]).T.tolist()
     (part := nx.empty_graph(len(nodes))).add_edges_from(ends)
-    ids, is_false = graph.dataset.node_ids, graph.is_false
+    ids, is_false = graph.dataset.node_ids, graph.are_false(graph.pairs.edges[:, edges])
     return {
         "seed": seed,
         "allNodes": graph.nodes,
@@ -31,7 +31,7 @@ def drawing_of(lines: list[Described]) -> dict[str, Any]:
         "kinds": _kinds(graph, nodes),
         "trains": [] if graph.is_training is None else graph.is_training[nodes].tolist(),
         "edges": ends,
-        "isFalse": [] if is_false is None else is_false[edges].tolist(),
+        "isFalse": [] if is_false is None else is_false.tolist(),
         "lines": [
             {"name": line.series.full_name, "rounds": _rounds(line, seed, edges)}
             for line in lines
@@ -77,5 +77,6 @@ def _rounds(line: Described, seed: int, edges: Tensor) -> list[dict[str, Any]]:
         kept[place[np.unpackbits(line.bits[seed, round_])[edge_of_arc] > 0]] = 1
         about = "round {round}: {graph_sparsity:.1%} of the edges and {weight_sparsity:.1%} of the "
         about += "weights are gone; test score {test_score:.4g}"
+        about += "; this step was taken back" * (not row.get("kept", True))
         found.append({"about": about.format(**row), "kept": "".join(map(str, kept.tolist()))})
     return found

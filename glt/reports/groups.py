@@ -189,7 +189,7 @@ def _series_of(runs: list[Run]) -> list[Series]:
         keys = [key for key in keys if key in hashes or not key.endswith("_fingerprint")]
         usual = ["weight_pruner"] if method.get("weight_pruner") in (name, "ugs") else []
         keys += [k for k in _differing(methods) if k in UNSEEN and k not in keys + usual]
-        keys = _named(keys, method)
+        keys = [k for k in _named(keys, method) if not (method.get("adaptive") and k in TARGETS)]
         # Name a rate as it was given: by its target, if it had one.
         keys = [TARGETS[key] if config.get(TARGETS.get(key, "")) else key for key in keys]
         details = _describe(config | method, [key for key in keys if key != "weight_pruner"])
@@ -309,7 +309,9 @@ def find_runs(sources: Sources) -> list[Run]:
         raise GltError("No run was given. Name a run's folder or a sweep's.")
     runs: list[Run] = []
     for source in listed:
-        runs += [source] if isinstance(source, Run) else map(load, _folders(Path(source)))
+        runs += (
+            [source] if isinstance(source, Run) else map(load, _folders(Path(source).expanduser()))
+        )
     return runs
 
 

@@ -11,7 +11,13 @@ from matplotlib.figure import Figure
 
 from glt.errors import GltError
 from glt.reports.compression_plot import draw_compressions
-from glt.reports.curves import columns_of, draw_on, draw_searches, draw_side_by_side
+from glt.reports.curves import (
+    columns_of,
+    draw_on,
+    draw_searches,
+    draw_side_by_side,
+    warn_of_hidden_lines,
+)
 from glt.reports.groups import Panel, Sources, find_runs, panels_of
 from glt.reports.rewiring_plot import draw_evaluations
 from glt.reports.sheet import PAGE, WIDE, Sheet, our_look
@@ -67,6 +73,8 @@ def save_plot(runs: Sequence[Run], out: Path) -> None:
 def figure_of(panels: list[Panel], view: View = USUAL) -> Figure:
     styles = view.restyled(panels, styles_for(panels))
     searches = [panel for panel in panels if panel.config["kind"] == "search"]
+    for panel in searches:
+        warn_of_hidden_lines(panel, columns_of(panel, view))
     single = [panel for panel in searches if _is_one_plot(panel, view)]
     width = view.width or (PAGE if len(single) == len(panels) <= 2 else WIDE)
     with our_look(width):
@@ -93,11 +101,12 @@ def as_bytes(figure: Figure, ending: str) -> bytes:
 def _on_axes(axes: list[Axes], panels: list[Panel], view: View) -> Figure:
     if any(panel.config["kind"] != "search" for panel in panels) or "history" in view.columns:
         raise GltError("Your own axes take the sparsity or the macs of searches. Leave ax out.")
-    columns = view.columns or [columns_of(panels[0], view)[0]]
-    plots = [(panel, column) for panel in panels for column in columns]
+    plots = [(p, column) for p in panels for column in view.columns or columns_of(p, view)[:1]]
     if len(axes) != len(plots) or not all(isinstance(ax, Axes) for ax in axes):
         raise GltError(f"ax must be {len(plots)} matplotlib Axes, one for each dataset and panel.")
     styles = view.restyled(panels, styles_for(panels))
+    for panel in panels:
+        warn_of_hidden_lines(panel, [column for own, column in plots if own is panel])
     for ax, (panel, column) in zip(axes, plots, strict=True):
         draw_on(ax, panel, column, styles, view, with_key=ax is axes[0])
     figure: Any = axes[0].figure

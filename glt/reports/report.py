@@ -98,6 +98,8 @@ def _tables(
         roles = ("pruner", "weight_pruner")
         known = {run.config[role]: None for run in runs for role in roles if role in run.config}
         check_known("pruner", labels, known)
+        if len({labels.get(name, name) for name in known}) < len(known):
+            raise GltError("These labels give two pruners one name. Give each its own.")
         runs = [run.with_labels(labels) for run in runs]
         baseline = labels.get(baseline or "", baseline)
     if best:

@@ -63,6 +63,10 @@ def add_legend(owner: Figure | Axes, entries: Sequence[tuple[str, Style]], **how
 class NotebookFigure(Figure):
     """A notebook shows it, though pyplot does not know it."""
 
+    def savefig(self, *args: Any, **keywords: Any) -> None:
+        with matplotlib.rc_context({"pdf.fonttype": LOOK["pdf.fonttype"]}):
+            super().savefig(*args, **keywords)
+
     def _repr_png_(self) -> bytes:
         self.savefig(picture := io.BytesIO(), format="png", dpi=110)
         return picture.getvalue()
@@ -133,26 +137,32 @@ class Sheet:
     ) -> list[Axes]:
         """Axes with room for `across` in the row, unless it `fills`, and lines of text `above`.
 
-        If it `shares`, they have one vertical scale.
+        If it `shares`, they have one vertical scale. Those that do not fit go on in a further row.
         """
-        self._down += LINE * self._size * above
         axes = [self.figure.add_axes((0, 0, 1, 1))]
         for _ in range(count - 1):
             axes.append(self.figure.add_axes((0, 0, 1, 1), sharey=axes[0] if shares else None))
-            axes[-1].tick_params(labelleft=not shares)
-        columns, left_for_names = count if fills else across, left
+        columns, left_for_names = min(count if fills else across, self.most_columns), left
         left = left or LEFT * self._size
         if self.width <= PAGE and not left_for_names:
             height = min(height, 0.75 * self.width / columns, 0.55 * self.width)
         gap = GAP if shares else LEFT * self._size + 0.05
-        self._strips.append(Strip(axes, self._down, height, left, columns, gap))
-        self._down += height + BELOW * self._size
+        for start in range(0, count, columns):
+            for ax in axes[start + 1 : start + columns]:
+                ax.tick_params(labelleft=not shares)
+            self._down += LINE * self._size * above
+            self._strips.append(
+                Strip(axes[start : start + columns], self._down, height, left, columns, gap)
+            )
+            self._down += height + BELOW * self._size
         return axes
 
     def finish(self) -> Figure:
         total, width = self._down, self.width
         self.figure.set_size_inches(width, total)
         for axes, top, height, left, columns, gap in self._strips:
+            first = axes[0].get_shared_y_axes().get_siblings(axes[0])
+            axes[0].set_ylabel(max(ax.get_ylabel() for ax in first))
             step = (width - left - RIGHT * self._size + gap) / columns
             for column, ax in enumerate(axes):
                 x, y = (left + column * step) / width, 1 - (top + height) / total

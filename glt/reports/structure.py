@@ -32,12 +32,12 @@ class Structure:
 
     def figures(self, stored: StoredRound) -> Row:
         arcs = self.pairing.arcs_of(stored.masks.edges)
-        found = dict(self._of_graph(arcs, self.pairs.edges_with(arcs)))
+        found = dict(self._of_graph(arcs, stored.masks.edges))
         found |= self._of_weights(stored.masks.weights)
         return found if stored.test_scores is None else found | self._of_items(stored.test_scores)
 
     def _of_graph(self, arcs: Tensor, kept: Tensor) -> Iterator[tuple[str, float | None]]:
-        ends = self.pairs.edges_of(kept)
+        ends = self.pairs.edges_of(self.pairs.edges_with(arcs))
         degrees = ends.flatten().bincount(minlength=self.nodes)
         yield "homophily", _share(self._is_alike, arcs & self._is_labelled)
         yield "mean_degree", 2 * ends.size(1) / self.nodes
@@ -48,9 +48,9 @@ class Structure:
         if self._at_training is not None:
             yield "kept_at_training_nodes", _share(kept, self._at_training)
             yield "kept_elsewhere", _share(kept, ~self._at_training)
-        if self.is_false is not None:
-            yield "noise_removed", int((self.is_false & ~kept).sum())
-            yield "noise_removed_share", _share(~kept, self.is_false)
+        if self._is_false is not None:
+            yield "noise_removed", int((self._is_false & ~kept).sum())
+            yield "noise_removed_share", _share(~kept, self._is_false)
 
     def _of_weights(self, masks: Tensors) -> Row:
         found: Row = {"features_read": None}
@@ -58,7 +58,7 @@ class Structure:
         first = [mask.any(dim=0) for mask in matrices if mask.size(1) == width]
         # A run holds no code, so only its shape shows that a matrix reads the features.
         is_clear = self.data.x.is_floating_point() and all(len(m) != width for m in matrices)
-        if first and is_clear and not schema_of(self.data):
+        if first and is_clear and not (schema_of(self.data) or self.dataset.featureless):
             found["features_read"] = int(torch.stack(first).any(dim=0).sum())
         return found | {
             f"weights_left:{k}": int(m.sum()) / m.numel() for k, m in masks.items() if m.numel()
@@ -110,19 +110,25 @@ class Structure:
             (self._items,), self.data.train_mask
         )
 
-    @cached_property
-    def is_false(self) -> Tensor | None:
+    def are_false(self, edges: Tensor) -> Tensor | None:
         if (false := self.dataset.false_edges) is None:
             return None
-        return torch.isin(pair_keys(self.pairs.edges, self.nodes), pair_keys(false, self.nodes))
+        return torch.isin(pair_keys(edges, self.nodes), pair_keys(false, self.nodes))
+
+    @cached_property
+    def _is_false(self) -> Tensor | None:
+        return self.are_false(self.pairing.edges)
 
     @cached_property
     def _at_training(self) -> Tensor | None:
-        return None if self.is_training is None else self.is_training[self.pairs.edges].any(dim=0)
+        return None if self.is_training is None else self.is_training[self.pairing.edges].any(dim=0)
 
     @cached_property
     def _is_labelled(self) -> Tensor:
-        return (self.classes[self.data.edge_index] >= 0).all(dim=0)
+        """Of each arc. Self-loops are never pruned, so they would make any pruner look good."""
+        return (self.classes[self.data.edge_index] >= 0).all(dim=0) & (
+            self.pairing.edge_of_arc >= 0
+        )
 
     @cached_property
     def _is_alike(self) -> Tensor:

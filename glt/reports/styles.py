@@ -5,6 +5,8 @@ import zlib
 from collections import Counter
 from typing import Any
 
+from matplotlib.colors import to_rgb
+
 from glt.reports.groups import Panel, Series
 
 Style = dict[str, Any]
@@ -46,7 +48,7 @@ def style_of(number: int) -> Style:
 
 
 def styles_for(panels: list[Panel]) -> dict[str, Style]:
-    """By the lines' full names. Those of one pruner differ in their markers and dashes."""
+    """By the lines' full names. A pruner's further lines get other shades, markers and dashes."""
     lines = {line.full_name: line for panel in panels for line in panel.series if line.label}
     styles, seen = {}, Counter[str]()
     for name, line in lines.items():
@@ -55,11 +57,19 @@ def styles_for(panels: list[Panel]) -> dict[str, Style]:
             list(OF_PRUNERS).index(pruner) if pruner in OF_PRUNERS else zlib.crc32(pruner.encode())
         )
         hue = colorsys.hls_to_rgb(usual % 360 / 360, 0.38, 0.75)
-        styles[name] = style_of(usual + seen[pruner]) | {"color": OF_PRUNERS.get(pruner, hue)}
+        colour = _shade(OF_PRUNERS.get(pruner, hue), seen[pruner])
+        styles[name] = style_of(usual + seen[pruner]) | {"color": colour}
         seen[pruner] += 1
     return styles
 
 
+def _shade(colour: Any, number: int) -> Any:
+    hue, _, saturation = colorsys.rgb_to_hls(*to_rgb(colour))
+    if not (lightness := (0, 0.62, 0.18, 0.76, 0.48)[number % 5]):
+        return colour
+    return colorsys.hls_to_rgb(hue, lightness, saturation)
+
+
 def _pruner_of(line: Series) -> str:
-    config = line.runs[0].unlabelled
+    config = line.runs[0].stored_config
     return config.get("weight_pruner", "none") if config["pruner"] == "none" else config["pruner"]

@@ -28,6 +28,13 @@ class View:
     colors: Mapping[str, Any] = field(default_factory=dict)
 
     def label(self, series: Series) -> str:
+        *exact, pruner = _keys(series)
+        if (
+            pruner in self.labels
+            and series.details
+            and not self.labels.keys() & {*exact} - {pruner}
+        ):
+            return f"{self.labels[pruner]} ({series.details})"
         return _entry_for(series, self.labels, series.full_name)
 
     def in_order(self, lines: Iterable[Series]) -> list[Series]:
@@ -58,13 +65,16 @@ def checked_view(
     width, order = WIDTHS.get(width, width), [order] if isinstance(order, str) else order
     if width is not None and not (isinstance(width, int | float) and 2 <= width <= 50):
         raise GltError(f"width is {width!r}, but must be column, page, or inches from 2 to 50.")
+    if width and width < PAGE and any(line.config["kind"] == "evaluate" for line in series):
+        raise GltError("An evaluation has names beside three plots. Give it the width of a page.")
     if wrong := [color for color in colors.values() if not is_color_like(color)]:
         raise GltError(f"{wrong[0]!r} is no colour. Give a name or a code, such as red or #0072B2.")
-    known = [key for line in series if line.config["kind"] == "search" for key in _keys(line)]
+    searches = [line for line in series if line.config["kind"] == "search"]
+    known = [key for line in searches for key in _keys(line)]
     if not known and (labels or panels or limits or order or colors):
         raise GltError("None of these runs is a search, so their plot takes only a width.")
     if unknown := [name for name in (*labels, *order, *colors) if name not in known]:
-        raise unknown_name("line", unknown[0], dict.fromkeys(known[::3]))
+        raise unknown_name("line", unknown[0], dict.fromkeys(line.full_name for line in searches))
     panels = panels.replace(",", " ").split() if isinstance(panels, str) else panels
     check_known("panel", panels, [*PANELS, "history"])
     for name, ends in limits.items():

@@ -34,7 +34,7 @@ class Run:
         self._store = store
         self.path: Path | None = store.path
         self.config: dict[str, Any] = dict(store.config)
-        self.unlabelled = self.config
+        self.stored_config = self.config  # which labels leave alone
         self._tables = {table: store.rows(table) for table in TABLES}
         self._guesses: dict[int, Guess] = {}
 

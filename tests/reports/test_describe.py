@@ -13,7 +13,7 @@ import torch
 from support.graphs import small_graph
 from support.small_graphs import small_graphs
 from support.typed_graphs import films
-from torch_geometric.utils import homophily
+from torch_geometric.utils import add_self_loops, homophily
 
 import glt
 from glt.cli.main import main
@@ -75,6 +75,14 @@ def test_other_tasks(make, options, tmp_path):
     row = glt.describe(run, tmp_path / "page.html").iloc[-1]
     check_against_networkx(row, run.ticket(row.seed, 1).data())
     assert pd.isna(row.homophily) == ("arcs" not in options) and "overlap:seeds" not in row
+
+
+def test_random_arcs_look_random_beside_self_loops_and_noise():
+    data = small_graph(300, 3000)
+    data.edge_index = add_self_loops(data.edge_index)[0]
+    first, _, last = glt.describe(glt.search(data, arcs=True, noise=0.5, **QUICK)).itertuples()
+    assert last.homophily == pytest.approx(first.homophily, abs=0.03)
+    assert last.noise_removed_share == pytest.approx(last.graph_sparsity, abs=0.03)
 
 
 def test_overlap_is_the_jaccard_index_and_random_edges_overlap_by_chance():

@@ -479,3 +479,12 @@ def test_the_latex_compiles(tmp_path):
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert done.returncode == 0, done.stdout.decode(errors="replace")[-2000:]
+
+
+def test_no_line_is_lost_or_confused_in_silence():
+    runs = [search(THREE), search(THREE, distil=10.0), search(THREE, pruner="none", edge_rate=0)]
+    with pytest.warns(match="none / ugs is left out"):
+        key = glt.plot(runs, panels=["graph"], labels={"ugs": "A"}).legends[0].get_texts()
+    assert key[1].get_text().startswith("A (distil=10)")
+    with pytest.raises(glt.GltError, match="two pruners one name"):
+        glt.tables(runs, labels={"none": "ugs"})

@@ -16,11 +16,10 @@ def pairs(data):
 
 @pytest.mark.parametrize(
     "options",
-    [{"seeds": [3, 1], "noise": 0.2}, {"task": "links", "arcs": True}, {"adaptive": True}],
+    [{"seeds": [3, 1], "noise": 0.2}, {"task": "links", "arcs": True}, {"prune_at_init": True}],
 )
 def test_each_round_has_the_graph_of_the_same_seed_and_round(options, tmp_path):
     given = EDGES | {"pruner": "random"} | options
-    given |= {"edge_rate": None, "epochs": 25, "tolerance": 0} if "adaptive" in options else {}
     source = glt.search(small_graph(), out=tmp_path / "a", **given)
     asked = {"model": "sage", "task": options.get("task"), "out": tmp_path / "b"} | QUICK
     glt.search(small_graph(), edges_from=tmp_path / "a", rounds=1, **asked)
@@ -47,6 +46,7 @@ def test_each_round_has_the_graph_of_the_same_seed_and_round(options, tmp_path):
             "another split",
         ),
         (small_graph(), {"rounds": 3}, "has 2 rounds"),
+        (small_graph(), {"noise": 0.1}, "Leave noise out"),
         (small_graph(), {"seeds": [1]}, "no seed 1"),
         (small_graph(), {"pruner": "ugs"}, "pruner would have no effect"),
     ],
