@@ -210,10 +210,11 @@ class SeedCompression:
             if self.is_fast_enough(info):
                 break
         info["edges_stay"] = None if best.rule or self.options.has_budget else self.edges_stay
-        _, ours = self.rounds.predict(best)
-        their_val, theirs = self.rounds.predict(self.rounds.reference)
+        ours, theirs = (
+            self.rounds.predict(s, "test_mask")[0] for s in (best, self.rounds.reference)
+        )
         info |= {"round": best.row["round"], "unfollowed": self.rounds.units.unfollowed}
-        info |= agreement(self.trial.task, ours, theirs, their_val)
+        info |= agreement(self.trial.task, ours, theirs, self.rounds.reference_as_served)
         y, tensors = self.trial.task.labels("test_mask"), {}
         info["test_error"] = PairedError(self.trial.objective, theirs, y)(ours)
         if isinstance(program, GltError):  # for whoever asks for an export

@@ -154,6 +154,19 @@ class Rounds:
             student.calibrated, trial.dense.edges, *splits or ("val_mask", "test_mask")
         )
 
+    def _validate(self, student: Student) -> Tensor:
+        return self.predict(student, "val_mask")[0]
+
+    def _as_served(self, student: Student) -> Tensor:
+        """The validation items' predictions in the whole graph, which judge nothing."""
+        trial = self._under(student)
+        edges = trial.edges_in(trial.whole, trial.dense.edges)
+        return trial.predict_on(trial.whole, student.calibrated, edges, "val_mask")[0]
+
+    @cached_property
+    def reference_as_served(self) -> Tensor:
+        return self._as_served(self.untouched)
+
     def _under(self, student: Student) -> Trial:
         trial = self.trial.with_spec(student.spec)
         return trial.with_arc_rule(student.rule) if student.rule else trial
@@ -164,7 +177,7 @@ class Rounds:
 
     @cached_property
     def _judge(self) -> Judge:
-        (predictions,) = self.predict(self.untouched, "val_mask")
+        predictions = self._validate(self.untouched)
         if not predictions.isfinite().all():
             raise GltError("The model's outputs hold NaN or infinity. Give a trained one.")
         y = self.trial.task.labels("val_mask")
@@ -222,10 +235,13 @@ class Rounds:
         began, judge = clock(), self._judge
         with seeded(derive_seed(self.trial.seed, *student.steps)):
             student = replace(student, spec=student.spec.with_module(module := train()))
-        extras = replace(student.extras, calibration=self._calibration(student))
-        student = replace(student, extras=extras)
-        trial, (val, test) = self._under(student), self.predict(student)
-        verdict, narrowing = judge(val), self.units.without(student.gone)
+        verdict = judge(
+            self._validate(self._recalibrated(student, judge.reference, self._validate))
+        )
+        # Scores shift as a graph fills up, so the map that is served is fitted in the whole one.
+        student = self._recalibrated(student, self.reference_as_served, self._as_served)
+        trial, (test,) = self._under(student), self.predict(student, "test_mask")
+        narrowing = self.units.without(student.gone)
         if student.extras.mlp:
             weights, state, units = all_weights(module), dict(module.state_dict()), MLP_WIDTH
         else:
@@ -253,15 +269,17 @@ class Rounds:
         record = round_record(info, masks, state, masks.edges, test_scores=trial.item_scores(test))
         return Record(record.info, record.tensors | tensors)
 
-    def _calibration(self, student: Student) -> Calibration | None:
+    def _recalibrated(
+        self, student: Student, theirs: Tensor, predict: Callable[[Student], Tensor]
+    ) -> Student:
         task = self.trial.task
-        theirs = scores_in(task, self._judge.reference)
         gives_scores = task.takes_one_logit() or task.scores_logits(student.spec.call.scores_pairs)
-        if theirs is None or not (gives_scores and student.steps):
-            return None
-        ours = scores_in(task, self.predict(student, "val_mask")[0])
+        if (wanted := scores_in(task, theirs)) is None or not (gives_scores and student.steps):
+            return student
+        ours = scores_in(task, predict(student))
         assert ours is not None
-        return Calibration.between(ours, theirs, self._form)
+        calibration = Calibration.between(ours, wanted, self._form)
+        return replace(student, extras=replace(student.extras, calibration=calibration))
 
 
 def _after(start: Student, step: str, training: str, **changes: Any) -> Student:
