@@ -55,7 +55,7 @@ def main(jobs):
     plain = [run for run in joint if not run.config["distil"]]
     glt.plot(plain, PLOTS / "leaderboard.png", panels=["graph"])
     cora = [run for run in plain if run.config["dataset"] == plain[0].config["dataset"]]
-    glt.plot(cora, PLOTS / "tickets_cora.png", panels=["graph", "weight"])
+    glt.plot(cora, PLOTS / "tickets_cora.png")
 
 
 if __name__ == "__main__":

@@ -33,12 +33,8 @@ def agreement(task: Task, ours: Tensor, theirs: Tensor, their_val: Tensor) -> di
         found["recalls"] = [float((own[y == rarest] == rarest).float().mean()) for own in said]
     elif task.dataset.target == "multilabel":
         found["flips"] = float(((ours > 0) != (theirs > 0)).float().mean())
-    val, *tests = (scores_in(task, own) for own in (their_val, theirs, ours))
-    if val is not None:
-        counts_of = [
-            count_alerts(own, thresholds_of(val)).sum(dim=1).long().tolist()
-            for own in tests
-            if own is not None
-        ]
-        found["alerts"] = list(map(list, zip(TOPS, *counts_of, strict=True)))
+    if (val := scores_in(task, their_val)) is not None:
+        tests: list[Any] = [scores_in(task, own) for own in (theirs, ours)]
+        alerts = [count_alerts(own, thresholds_of(val)).sum(dim=1).long().tolist() for own in tests]
+        found["alerts"] = list(map(list, zip(TOPS, *alerts, strict=True)))
     return found

@@ -173,9 +173,9 @@ class SeedCompression:
             assert isinstance(mlp, FeaturesOnly)
             nodes = self.trial.val_graph.task.data.num_nodes
             yield from ((f"{cap} arcs a node", Cap(mlp, cap, nodes, target)) for cap in CAPS)
-        elif pruner.removes and (
-            rule := rule_of(pruner, self.seed, self.trial.spec.probe.batch.graph)
-        ):
+        elif pruner.removes:
+            rule = rule_of(pruner, self.seed, self.trial.spec.probe.batch.graph)
+            assert rule  # the plan has seen to that
             yield from ((f"{s:.0%} fewer edges", at_share(rule, s)) for s in EDGE_SPARSITIES)
 
     def rivals_of(self, student: Student) -> list[Student]:
@@ -210,9 +210,8 @@ class SeedCompression:
             if self.is_fast_enough(info):
                 break
         info["edges_stay"] = None if best.rule or self.options.has_budget else self.edges_stay
-        ours, theirs = (
-            self.rounds.predict(s, "test_mask")[0] for s in (best, self.rounds.reference)
-        )
+        (ours,) = self.rounds.predict(best, "test_mask")
+        (theirs,) = self.rounds.predict(self.rounds.reference, "test_mask")
         info |= {"round": best.row["round"], "unfollowed": self.rounds.units.unfollowed}
         info |= agreement(self.trial.task, ours, theirs, self.rounds.reference_as_served)
         y, tensors = self.trial.task.labels("test_mask"), {}

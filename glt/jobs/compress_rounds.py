@@ -203,9 +203,9 @@ class Rounds:
             raise GltError(
                 f"A run holds {MOST_COMPRESSION_ROUNDS} rounds a seed at most. Choose another out."
             )
-        self._stored[number] = steps
         judged = partial(self._judged, number, student, train)
         record = self.store.load_or_compute(round_key(seed, number), judged)
+        self._stored[number] = steps  # only now, so that a failed training leaves no gap
         self.met[student.steps] = replace(
             self._read(record), share=student.share, rule=student.rule
         )

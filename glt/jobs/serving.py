@@ -38,9 +38,8 @@ class Serving:
         return self.workload.fits(makes_messages) and isinstance(self.program, bytes)
 
     def latency(self, spec: ModelSpec, rule: ArcRule | None) -> float:
-        if (
-            key := (_shape_of(spec), int(self.workload.edges_under(rule).sum()))
-        ) not in self._times:
+        key = _shape_of(spec), int(self.workload.edges_under(rule).sum())
+        if key not in self._times:
             (self._times[key],) = in_turns(self._timer(spec, rule))
         return self._times[key]
 

@@ -141,6 +141,19 @@ def test_a_result_that_times_slower_than_the_reference_gives_way(monkeypatch):
     assert not run.rounds()[run.conclusion(0)["round"]]["graph_sparsity"]
 
 
+def test_a_rival_that_cannot_be_trained_is_left_out(tmp_path, monkeypatch):
+    def diverge(_):
+        raise glt.GltError("The loss turned NaN")
+
+    monkeypatch.setattr("glt.jobs.compress_rounds.draw_anew", diverge)
+    options = {"model": "gcn", "hidden": 4, "pruner": "none", "out": tmp_path} | QUICK
+    glt.compress(small_graph(300, 900), tolerance=0.3, max_bytes=300, **options)
+    results = glt.load(tmp_path).results
+    assert list(results["round"]) == list(results.index) and "from scratch" not in {
+        *results.student
+    }
+
+
 def test_another_budget_or_tolerance_reuses_the_rounds(tmp_path):
     data, options = small_graph(300, 900), {"model": "gcn", "hidden": 16, "pruner": "none"} | QUICK
 
