@@ -32,7 +32,7 @@ from glt.tickets.latency import size_in_bytes
 from glt.tickets.workloads import hops_of
 from glt.training.model_spec import ModelSpec
 
-CAPS = (2, 4, 8, 16)
+CAPS = (2, 4, 8, 16, 32, 64)
 EDGE_SPARSITIES = (0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1)  # for any other rule than the local one
 MOST_KEPT = 0.95  # of the edges, by a rule that is worth having
 BETTER = 0.002  # on validation, for a student that will disagree more with the reference
