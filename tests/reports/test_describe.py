@@ -1,5 +1,6 @@
 """`describe` against networkx and PyG, and its page in a browser."""
 
+import getpass
 import html
 import json
 import re
@@ -129,8 +130,9 @@ def test_the_page_steps_through_the_rounds_and_keeps_names_as_text(tmp_path):
     run = glt.search(edges, nodes=nodes, **QUICK)
     glt.describe(run, page := tmp_path / "page.html")
     page.write_text(page.read_text(encoding="utf-8") + STEPS, encoding="utf-8")
-    flags = "headless no-sandbox disable-gpu no-first-run disable-background-networking dump-dom"
+    flags = "headless disable-gpu no-first-run disable-background-networking dump-dom"
     flags += " disable-component-update disable-sync disable-quic"
+    flags += " no-sandbox" * (getpass.getuser() == "root")  # Chromium's sandbox refuses root
     command = [
         browser,
         f"--user-data-dir={tmp_path}",
