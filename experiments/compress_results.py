@@ -195,16 +195,22 @@ def tables_for(serve, rivals):
         found = ([s["speed_ups"][n] for s in seeds if n < len(s["speed_ups"])] for n in places)
         return [f"{geometric_mean(own):.1f}×" for own in found]
 
+    def row(label, units, seeds):
+        cells = [label, units, mean(seeds, "arcs", ".0f"), *gains(seeds)]
+        cells += [mean(seeds, "reference", ".1f"), f"**{mean(seeds, 'change')}**"]
+        cells += [mean(seeds, key) for key in ("narrow", "random-cap", "mlp")]
+        return [*cells, mean(seeds, "flips", ".1f")]
+
     for (name, build), seeds in found.items():
         units = ", ".join("MLP" if s["student"] == "mlp" else str(s["units"]) for s in seeds)
-        row = [f"{name} {build.__name__}", units, mean(seeds, "arcs", ".0f"), *gains(seeds)]
-        row += [mean(seeds, "reference", ".1f"), f"**{mean(seeds, 'change')}**"]
-        row += [mean(seeds, key) for key in ("narrow", "random-cap", "mlp")]
-        rows.append([*row, mean(seeds, "flips", ".1f")])
-    main = [seed for case in MAIN for seed in found[case]]
-    rows.insert(len(MAIN), ["**mean**", "", mean(main, "arcs", ".0f"), *gains(main), ""])
-    rows[len(MAIN)] += [mean(main, key) for key in ("change", "narrow", "random-cap", "mlp")]
-    rows[len(MAIN)].append(mean(main, "flips", ".1f"))
+        rows.append(row(f"{name} {build.__name__}", units, seeds))
+    # Where an MLP beats the reference, a speed-up says little about compression.
+    useful = [case for case in MAIN if fmean(s["mlp"] for s in found[case]) < 0] or MAIN
+    means = {"**mean**": MAIN, f"**mean of the {len(useful)} that beat an MLP**": useful}
+    rows[len(MAIN) : len(MAIN)] = [
+        row(label, "", [seed for case in cases for seed in found[case]])
+        for label, cases in means.items()
+    ]
     every = [seed for seeds in found.values() for seed in seeds]
     printed, alerts = [s["printed"] for s in every], [r for s in every for r in s["alerts"]]
     losing = sum(s["change"] < -0.01 for s in every)
