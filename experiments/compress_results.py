@@ -100,8 +100,10 @@ class Store:
         )
 
 
-def in_turns(*calls):
-    turns = [[timed(call)[0] for call in calls] for _ in range(TURNS + sized(1, 0))]
+def in_turns(*calls, repeats=1):
+    turns = [
+        [timed(call, repeats=repeats)[0] for call in calls] for _ in range(TURNS + sized(1, 0))
+    ]
     return [median(own[-TURNS:]) for own in zip(*turns, strict=True)]
 
 
@@ -143,26 +145,22 @@ def speed_ups(run, model, slow):
     hops, whole = run.conclusion(ticket.seed)["hops"], Store(data)
     thinned = Store(ticket.sparsify(data))
     forms = [serve(form, thinned, [None] * hops) for form in (program, onnx) if form]
-    sampled, *ours = in_turns(serve(model, whole, [25, 10]), *forms)
+    sampled, *ours = in_turns(serve(model, whole, [25, 10]), *forms, repeats=3)
     if onnx:
         request = thinned.fetch(nodes[0], [None] * hops)
         torch.testing.assert_close(onnx(*request), program(*request), atol=1e-4, rtol=1e-4)
     if not slow:
-        slow.append(timed(serve(model, whole, [None] * 2))[0])
+        slow.append(timed(serve(model, whole, [None] * 2), repeats=2)[0])
     return [theirs / own for own in ours for theirs in (*slow, sampled)]
 
 
 def measured(name, build, seed, serve):
-    file = RUNS / "serving" / f"{name}-{build.__name__}-{seed}" / f"{serve}.json"
-    if not file.exists():
-        file.write_text(json.dumps(measure(name, build, seed, serve)))
-    return json.loads(file.read_text())
-
-
-def measure(name, build, seed, serve):
     run, model = compress(name, build, seed, serve)
     before, after, end = run.rounds()[0], run.winner(), run.conclusion(seed)
-    gains = speed_ups(run, model, SLOW[name, build, serve])
+    file = RUNS / "serving" / f"{name}-{build.__name__}-{seed}" / f"{serve}-{end['round']}.json"
+    if not file.exists():
+        file.write_text(json.dumps(speed_ups(run, model, SLOW[name, build, serve])))
+    gains = json.loads(file.read_text())
     scores = {row["control"]: row["test_score"] for row in run.rows("controls")}
     scores = {key: score - before["test_score"] for key, score in scores.items()}
     return scores | {

@@ -24,9 +24,9 @@ class Budget:
             last = cheaper
         return next(iter(self._within(self._of_the_model)), None)
 
-    def finalists(self, with_the_mlp: bool) -> list[Student]:
+    def finalists(self, mlps: list[Student]) -> list[Student]:
         """Those that should be within it, the best first, and then the fastest."""
-        students = self._of_the_model + ([self.rounds.mlp] if with_the_mlp else [])
+        students = self._of_the_model + mlps
         small_enough = sorted(filter(self._is_small_enough, students), key=_worst_last)
         return [*self._within(students), min(small_enough, key=self._latency)]
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import torch
@@ -103,7 +103,7 @@ class SeedCompression:
             return [best, narrowest] if best.rule or best.extras.calibration else [best]
         if within := (budget := Budget(self.rounds, self.rules_that_pay)).reach():
             self.rivals_of(within)
-        return budget.finalists(self.an_mlp_can_stand_in)
+        return budget.finalists(self.mlps())
 
     def best_within_tolerance(self) -> Student:
         reference, turn = self.rounds.reference, self.serving.workload.edges_from
@@ -111,8 +111,7 @@ class SeedCompression:
         best = self.remove_units(best, down_to=0) if turn else best
         best = best if is_smaller(best.row, reference.row) else reference
         rivals = self.rivals_of(best)
-        if self.an_mlp_can_stand_in and self.rounds.mlp.row["bytes"] < reference.row["bytes"]:
-            rivals.append(self.rounds.mlp)
+        rivals += [mlp for mlp in self.mlps() if mlp.row["bytes"] < reference.row["bytes"]]
         for rival in rivals:
             if rival.row["accepted"] and self.gain(rival, best) > BETTER:
                 best = rival
@@ -186,7 +185,13 @@ class SeedCompression:
                 rivals.append(self.rounds.from_scratch(student))
         return rivals
 
-    @cached_property
+    def mlps(self) -> list[Student]:
+        """Where an MLP is as good as the reference, it may be better still without imitating it."""
+        if not self.an_mlp_can_stand_in():
+            return []
+        mlp = self.rounds.mlp
+        return [mlp, *self.rivals_of(mlp)] if mlp.row["accepted"] else [mlp]
+
     def an_mlp_can_stand_in(self) -> bool:
         spec = self.trial.spec
         if self.job.edge_pruner or spec.call.inputs not in (("x", "edge_index"), (DATA,)):

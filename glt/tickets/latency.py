@@ -19,7 +19,7 @@ from glt.tickets.program import loaded, on_tensors
 from glt.training.model_spec import ModelSpec
 
 SECONDS, FEWEST_TURNS = 0.25, 3
-LONG_MS = 500  # from which one call is enough
+LONG_MS = 500  # from which one turn is enough
 
 Work = Callable[[], object]
 # From a batch to the call that scores it, so that preparing the arguments is not timed.
@@ -70,7 +70,7 @@ def in_turns(*timers: Callable[[], float]) -> list[float]:
     """The median of each, which a busy moment then touches alike."""
 
     def warm(timer: Callable[[], float]) -> float:
-        return first if (first := timer()) > LONG_MS else min(first, timer())
+        return min(timer(), timer())  # a call on fresh memory can take three times as long
 
     with seeded(0), warnings.catch_warnings(action="ignore"):
         turns, end = [list(map(warm, timers))], time.perf_counter() + SECONDS * len(timers)
