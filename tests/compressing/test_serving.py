@@ -16,6 +16,7 @@ from glt.cli.main import main
 from glt.jobs.setup import set_up
 from glt.models.features_only import OutputForm
 from glt.tickets.calibration import Calibration
+from glt.tickets.latency import in_turns
 from glt.tickets.workloads import hops_of
 
 QUICK = {"epochs": 25, "recovery_epochs": 20, "progress": False}
@@ -67,6 +68,10 @@ def test_a_whole_graph_loses_edges_only_where_that_saves_time(pays, monkeypatch)
     assert bool(run.winner()["graph_sparsity"]) == pays
 
 
+def test_a_slow_first_call_is_not_what_is_timed():
+    assert in_turns(iter([6000.0, 2000.0]).__next__) == [2000]
+
+
 def test_an_mlp_is_handed_over_where_the_graph_only_misleads(tmp_path):
     class Probabilities(GCN):
         def forward(self, x, edge_index):
@@ -77,6 +82,8 @@ def test_an_mlp_is_handed_over_where_the_graph_only_misleads(tmp_path):
     run = glt.load(tmp_path / "run")
     ticket = run.ticket()
     assert ticket.result["student"] == "mlp" and ticket.result["test_score"] > 0.9
+    imitating, from_scratch = run.results.query("student == 'mlp'").val_score
+    assert ticket.result["val_score"] >= max(imitating, from_scratch) - 0.002
     assert not ticket.sparsify(data).edge_index.diff(dim=0).any()
     outputs, test = ticket.compact(build)(data.x, data.edge_index), ticket.data().test_mask
     assert outputs.shape == (1000,) and 0 <= outputs.min() < outputs.max() <= 1
