@@ -36,6 +36,7 @@ CAPS = (2, 4, 8, 16, 32, 64)
 EDGE_SPARSITIES = (0.9, 0.8, 0.65, 0.5, 0.35, 0.2, 0.1)  # for any other rule than the local one
 MOST_KEPT = 0.95  # of the edges, by a rule that is worth having
 BETTER = 0.002  # on validation, for a student that will disagree more with the reference
+MOST_DRIFT = 0.1  # in the number of alerts, of a rival that takes over
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,8 @@ class SeedCompression:
         rivals = self.rivals_of(best)
         rivals += [mlp for mlp in self.mlps() if mlp.row["bytes"] < reference.row["bytes"]]
         for rival in rivals:
-            if rival.row["accepted"] and self.gain(rival, best) > BETTER:
+            is_better = rival.row["accepted"] and self.gain(rival, best) > BETTER
+            if is_better and self.rounds.drift(rival) <= max(MOST_DRIFT, self.rounds.drift(best)):
                 best = rival
         return best
 

@@ -30,7 +30,7 @@ from glt.runs.records import read_round, round_record
 from glt.runs.store import Record, Store
 from glt.system.compiling import clock
 from glt.system.randomness import derive_seed, seeded
-from glt.tickets.calibration import Calibration
+from glt.tickets.calibration import Calibration, drift
 from glt.tickets.extras import Extras
 from glt.tickets.latency import size_in_bytes
 from glt.tickets.scaling import with_outputs_mapped
@@ -154,6 +154,16 @@ class Rounds:
             student.calibrated, trial.dense.edges, *splits or ("val_mask", "test_mask")
         )
 
+    def drift(self, student: Student) -> float:
+        """Of its alerts on validation, even if recalibrated: no map can part tied scores."""
+        plain = replace(student, extras=replace(student.extras, calibration=None))
+        both = self._validate_recalibrated(plain), self._judge.reference
+        ours, theirs = (scores_in(self.trial.task, own) for own in both)
+        return 0.0 if ours is None or theirs is None else drift(ours, theirs)
+
+    def _validate_recalibrated(self, student: Student) -> Tensor:
+        return self._validate(self._recalibrated(student, self._judge.reference, self._validate))
+
     def _validate(self, student: Student) -> Tensor:
         return self.predict(student, "val_mask")[0]
 
@@ -235,9 +245,7 @@ class Rounds:
         began, judge = clock(), self._judge
         with seeded(derive_seed(self.trial.seed, *student.steps)):
             student = replace(student, spec=student.spec.with_module(module := train()))
-        verdict = judge(
-            self._validate(self._recalibrated(student, judge.reference, self._validate))
-        )
+        verdict = judge(self._validate_recalibrated(student))
         # Scores shift as a graph fills up, so the map that is served is fitted in the whole one.
         student = self._recalibrated(student, self.reference_as_served, self._as_served)
         trial, (test,) = self._under(student), self.predict(student, "test_mask")

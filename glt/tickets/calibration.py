@@ -31,19 +31,14 @@ class Calibration:
     @classmethod
     def between(cls, ours: Tensor, theirs: Tensor, form: OutputForm) -> "Calibration | None":
         """From two models' scores for the same items. None where their alerts already agree."""
-        wanted = count_alerts(theirs, thresholds := thresholds_of(theirs))
-
-        def drift(scores: Tensor) -> Tensor:
-            return ((count_alerts(scores, thresholds) - wanted).abs() / wanted.clamp(min=1)).mean()
-
-        if len(ours) < FEWEST_ITEMS or drift(ours) <= DRIFT:
+        if (before := drift(ours, theirs)) <= DRIFT:
             return None
         knots, targets = (s.quantile(torch.tensor(LEVELS), dim=0).T for s in (ours, theirs))
         # Tied scores give equal knots, between which the map must still rise.
         knots = knots + 1e-4 * ours.std(dim=0)[:, None].clamp(min=1) * torch.arange(len(LEVELS))
         slopes = (targets.diff() / knots.diff()).clamp(min=0.01)  # so that the ranking stays
         found = cls(knots, slopes, targets[:, 0] - knots[:, 0], form, form.columns > ours.size(1))
-        return found if drift(ours + found._change(ours)) < drift(ours) else None
+        return found if drift(ours + found._change(ours), theirs) < before else None
 
     def _change(self, scores: Tensor) -> Tensor:
         firsts, lasts, gains, shift = (part.to(scores.device) for part in self._parts)
@@ -67,6 +62,14 @@ class Calibration:
         change = self._change(logits.diff() if self.of_two_logits else logits)
         change = torch.cat([-change, change], dim=1) / 2 if self.of_two_logits else change
         return self.form.finish(logits + change)
+
+
+def drift(ours: Tensor, theirs: Tensor) -> float:
+    """The mean share by which the number of alerts changes, as far as these items can show it."""
+    if len(ours) < FEWEST_ITEMS:
+        return 0.0
+    found, wanted = (count_alerts(scores, thresholds_of(theirs)) for scores in (ours, theirs))
+    return float(((found - wanted).abs() / wanted.clamp(min=1)).mean())
 
 
 def thresholds_of(scores: Tensor) -> Tensor:

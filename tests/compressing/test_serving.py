@@ -68,6 +68,15 @@ def test_a_whole_graph_loses_edges_only_where_that_saves_time(pays, monkeypatch)
     assert bool(run.winner()["graph_sparsity"]) == pays
 
 
+def test_a_rival_whose_scores_tie_does_not_take_the_thresholds_over():
+    data = crowded(alike=0.55)
+    data.x = (2.0 * data.y[:, None] - 1).repeat(1, 6)  # so that an MLP has only two scores
+    run = glt.compress(data, model=lambda *_: GCN(6, 256, 2, 2), **QUICK)
+    mlps = run.results.query("student == 'mlp'")
+    assert mlps.accepted.all() and mlps.val_score.max() > run.winner()["val_score"] + 0.002
+    assert run.winner()["student"] != "mlp"
+
+
 def test_a_slow_first_call_is_not_what_is_timed():
     assert in_turns(iter([6000.0, 2000.0]).__next__) == [2000]
 
