@@ -194,7 +194,7 @@ def test_heterogeneous_links():
 
 def test_a_compression_gives_a_narrow_model_with_its_recorded_score():
     options = {"hidden": 32, "epochs": 10, "recovery_epochs": 5, "tolerance": 0.2}
-    options["pruner"] = "none"  # or an MLP would beat so weak a reference
+    options["pruner"] = "none"  # or an MLP would take over from so weak a model
     ticket = glt.compress("demo", model="sage", fanout="5,5", batch_size=64, **options).ticket()
     data = ticket.data()
     right = ticket.compact()(data.x, data.edge_index).argmax(dim=1) == data.y
